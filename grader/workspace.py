@@ -7,7 +7,10 @@ from pathlib import Path
 
 from grader.errors import GraderError
 from grader.language import LANGUAGES, _, known
-from grader.paths import NOTEBOOKS, in_language
+from grader.paths import NOTEBOOKS, PACKAGE, in_language
+
+# Defaults only, which a student's own settings override. A laptop's screen would cut off lines that do not wrap.
+_JUPYTER_DEFAULTS = PACKAGE / "lessons" / "jupyterlab"
 
 
 def lessons_in(language: str) -> list[Path]:
@@ -35,5 +38,6 @@ def fill_workspace(folder: Path, language: str = LANGUAGES[0]) -> list[Path]:
 def jupyter_command(root: Path, page: str) -> list[str]:
     """Return the command that serves a folder in JupyterLab, and opens a page of it."""
     options = [f"--ServerApp.root_dir={root.resolve()}", f"--LabApp.default_url={page}"]
+    options.append(f"--LabApp.app_settings_dir={_JUPYTER_DEFAULTS}")
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     return [sys.executable, "-m", "jupyterlab", *options, *as_root]

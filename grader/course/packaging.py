@@ -12,7 +12,7 @@ from grader.paths import PACKAGE, PROJECT
 
 # Named one by one, so that nothing else that lies in the package can reach a student.
 STUDENTS_HALF = ("checking", "contract", "exercises", "isolation", "lessons", "locale", "references")
-_SUFFIXES = (".py", ".safetensors", ".mo", ".txt", ".tsv", ".md", ".html", ".toml", ".sh", ".jinja")
+_SUFFIXES = (".py", ".safetensors", ".mo", ".txt", ".tsv", ".md", ".html", ".toml", ".sh", ".jinja", ".json")
 
 
 def package_files(folders: Collection[str]) -> dict[str, bytes]:
