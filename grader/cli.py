@@ -11,8 +11,9 @@ import typer
 
 from grader.errors import GraderError, run_command
 from grader.language import _, use_language
+from grader.options import PASSES_ON, Device
 from grader.paths import PACKAGE
-from grader.workspace import default_language, fill_workspace, jupyter_command, lessons_in
+from grader.workspace import default_language, fill_workspace, in_another_language, jupyter_command, lessons_in
 
 app = typer.Typer(
     help="The Transformer Workbook: learn the Transformer by building it.",
@@ -20,14 +21,13 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-Device = Annotated[str, typer.Option(envvar="GRADER_DEVICE", help="Where answers run: auto, cpu, cuda or mps.")]
 Language = Annotated[
     str | None, typer.Option(envvar="GRADER_LANGUAGE", help="en or ja. Default: that of your notebooks, else en.")
 ]
 _WORK, _PANEL = Path("work"), "Studying"
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, rich_help_panel=_PANEL)
+@app.command(context_settings=PASSES_ON, rich_help_panel=_PANEL)
 def lab(
     context: typer.Context,
     folder: Annotated[Path, typer.Option(help="Your working copy. Missing lessons are added to it.")] = _WORK,
@@ -43,6 +43,12 @@ def lab(
     if added:
         message = _("Copied {count} lessons into {folder}. Your work there is never overwritten.")
         print(message.format(count=len(added), folder=folder), flush=True)
+    if others := in_another_language(folder, language):
+        message = _(
+            "Lessons in {folder} that are in another language, and stay so: {count}. "
+            "For this edition of them, run: grader lab --language {language} --folder {folder}-{language}"
+        )
+        print(message.format(count=len(others), folder=folder, language=language), flush=True)
     first = (added or lessons_in(language))[0].name
     command = [*jupyter_command(folder, f"/lab/tree/{first}"), *context.args]
     os.environ["GRADER_DEVICE"] = device
@@ -102,7 +108,7 @@ def update(handout: Annotated[Path, typer.Argument(help="The newer handout: its 
 
 # A handout has only the student's half of the package.
 if (PACKAGE / "course" / "commands.py").exists():
-    import_module("grader.course.commands").register(app)
+    import_module("grader.course.commands").add_to(app)
 
 
 def main() -> None:

@@ -1,14 +1,8 @@
 """Lining text up in columns, where a Japanese character takes two."""
 
-import unicodedata
+from rich.cells import cell_len as width
 
-
-def is_wide(character: str) -> bool:
-    return unicodedata.east_asian_width(character) in ("W", "F")
-
-
-def width(text: str) -> int:
-    return sum(1 + is_wide(character) for character in text if not unicodedata.combining(character))
+__all__ = ["pad", "width"]
 
 
 def pad(text: str, columns: int, right: bool = False) -> str:

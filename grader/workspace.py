@@ -3,8 +3,10 @@
 import os
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+from grader.checking.notebook_file import read_language
 from grader.errors import GraderError
 from grader.language import LANGUAGES, _, known
 from grader.paths import NOTEBOOKS, PACKAGE, in_language
@@ -33,6 +35,15 @@ def fill_workspace(folder: Path, language: str = LANGUAGES[0]) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     missing = [lesson for lesson in lessons if not (folder / lesson.name).exists()]
     return [Path(shutil.copyfile(lesson, folder / lesson.name)) for lesson in missing]
+
+
+def in_another_language(folder: Path, language: str) -> list[Path]:
+    """Return the lessons in `folder` that are of another edition."""
+    found = []
+    for lesson in lessons_in(language):
+        with suppress(GraderError, ValueError):
+            found += [folder / lesson.name] if read_language(folder / lesson.name) != language else []
+    return found
 
 
 def jupyter_command(root: Path, page: str) -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 
 from grader.authoring.samples import filled_in, save
 from grader.exercises import LESSONS
-from grader.workspace import fill_workspace
+from grader.workspace import fill_workspace, in_another_language
 from tests.support import NORM, run, serving, solved, wrong_answer
 
 
@@ -43,6 +43,13 @@ def test_bad_input_gets_one_line_that_names_the_cause(tmp_path, arguments, cause
     failure = run("grader", *arguments, cwd=tmp_path, check=False)
     assert failure.returncode == 2 and len(failure.stderr.splitlines()) == 1 and cause in failure.stderr
     assert not (tmp_path / "c").exists()
+
+
+def test_lessons_of_another_edition_are_pointed_out(tmp_path):
+    english = save(solved(), tmp_path / f"{NORM}.ipynb")
+    (tmp_path / "00_start.ipynb").write_text("{")
+    fill_workspace(tmp_path, "ja")
+    assert in_another_language(tmp_path, "ja") == [english]
 
 
 def test_lab_serves_a_working_copy_and_overwrites_nothing(tmp_path):

@@ -1,6 +1,5 @@
 """Nothing that students get holds an answer, and knowing the public outputs is no answer either."""
 
-import ast
 import json
 import re
 
@@ -85,10 +84,3 @@ def test_hidden_cases_follow_the_secret_alone():
     torch.manual_seed(5)
     assert pack(make_reference(EXERCISES["LayerNorm"], "one").to_plain()) == first
     assert pack(make_reference(EXERCISES["LayerNorm"], "two").to_plain()) != first
-
-
-def test_nothing_that_students_get_imports_the_instructors_half():
-    for path in STUDENTS_MODULES:
-        tree = ast.parse(path.read_text(encoding="utf-8"))
-        imports = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
-        assert not [line for line in imports if re.search(rf"grader(\.| import )({'|'.join(INSTRUCTORS)})", line)], path

@@ -13,7 +13,7 @@ from grader.authoring.samples import right_answers
 from grader.checking.examiner import Examiner
 from grader.checking.extract import Work
 from grader.checking.notebook_file import read_cells, read_language
-from grader.checking.recognise import lesson_of
+from grader.checking.which_lesson import lesson_of
 from grader.isolation.worker import Setup, Worker
 from grader.language import ANSWER_PLACEHOLDERS, CODE_PLACEHOLDERS, speaking
 from grader.lessons import diagrams, plots, pronouns, word_vectors

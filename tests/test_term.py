@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 
 import pytest
 
@@ -9,6 +10,7 @@ from grader.authoring.samples import save
 from grader.course.attention import needs_attention, warnings
 from grader.course.folder import Course
 from grader.course.lms.export import export
+from grader.course.one_by_one import OneByOne
 from grader.course.publish import refresh
 from grader.errors import GraderError
 from grader.paths import NOTEBOOKS, PACKAGE, SOLUTIONS
@@ -86,10 +88,21 @@ def test_new_points_take_one_regrade_which_keeps_every_mark(course):
     assert set(statuses(course, "cy").values()) == {"unreadable"} and not done.register.outdated()
     [ann, *_] = table(done.changes_file)
     assert (ann["points_before"], ann["points"]) == ("6.5", "13.5") and "LayerNorm 3/3 -> 10/10" in ann["why"]
+    assert [(change.student, change.points_moved) for change in done.changes][:2] == [("ann", True), ("bob", False)]
     assert [item.student for item in needs_attention(done.register, NORM)["to check"]] == ["ann", "bob"]
     assert "Good." in (course / "feedback" / "ann" / f"{NORM}.html").read_text(encoding="utf-8")
     again = batch(course).regrade([NORM])
     assert not again.regraded and not again.changes
+
+
+def test_formgraders_autograde_follows_a_policy_that_is_edited_while_it_runs(course):
+    hand_in(course, "ann")
+    grade(course)
+    with closing(OneByOne(course, print)) as button:
+        button.grade("ann", NORM)
+        set_policy(course, "[points]\nLayerNorm = 10")
+        button.grade("ann", NORM)
+    assert points(course, "ann") == 12
 
 
 def test_one_late_file_after_a_change_brings_the_whole_lesson_up_to_date(course):

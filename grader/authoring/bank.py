@@ -42,13 +42,22 @@ def solution_cell(name: str) -> str:
 
 @cache
 def variants(name: str) -> list[Variant]:
+    entries = _entries(name)
+    return [_variant(name, kind == "right", dict(e)) for kind in ("right", "wrong") for e in entries.get(kind, [])]
+
+
+def equivalent_mutants(name: str) -> set[str]:
+    """Return the changes that no input can tell from the solution, as far as a reason is given."""
+    return {change for entry in _entries(name).get("equivalent", []) if entry["because"] for change in entry["changes"]}
+
+
+def _entries(name: str) -> dict[str, list[dict[str, Any]]]:
     lesson = EXERCISES[name].lesson
     path = SOLUTIONS / "variants" / f"{lesson}.toml"
     bank = tomllib.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
     if unknown := set(bank) - {exercise.name for exercise in LESSONS[lesson]}:
         raise GraderError(f"{path.name}: {', '.join(sorted(unknown))} is no exercise of this lesson.")
-    entries = bank.get(name, {})
-    return [_variant(name, kind == "right", dict(e)) for kind in ("right", "wrong") for e in entries.get(kind, [])]
+    return dict(bank.get(name, {}))
 
 
 def _variant(name: str, right: bool, entry: dict[str, Any]) -> Variant:

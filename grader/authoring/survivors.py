@@ -1,10 +1,9 @@
 """Grading every mutant of a solution, and accounting for those that pass."""
 
-import tomllib
 from collections import Counter
 from dataclasses import dataclass, field
 
-from grader.authoring.bank import solution_cell
+from grader.authoring.bank import equivalent_mutants, solution_cell
 from grader.authoring.mutants import mutants
 from grader.checking.extract import Work
 from grader.checking.in_process import observe_here
@@ -12,7 +11,6 @@ from grader.checking.judge import judge
 from grader.checking.reference import public_reference
 from grader.checking.stand_ins import on_stand_ins
 from grader.contract import Exercise
-from grader.paths import SOLUTIONS
 
 
 @dataclass
@@ -27,10 +25,7 @@ class Tally:
 def grade_mutants(exercise: Exercise) -> Tally:
     """Grade on the public cases alone, which every grading includes."""
     tally, reference = Tally(), public_reference(exercise.name)
-    path = SOLUTIONS / "variants" / f"{exercise.lesson}.toml"
-    entries = tomllib.loads(path.read_text(encoding="utf-8")).get(exercise.name, {}).get("equivalent", [])
-    excused = {change for entry in entries for change in entry["changes"] if entry["because"]}
-    survivors = set()
+    excused, survivors = equivalent_mutants(exercise.name), set()
     for mutant in mutants(solution_cell(exercise.name)):
         work = Work([mutant.code])
         if not work.attempts(exercise.name):

@@ -8,8 +8,8 @@ from grader.checking.examiner import Observer
 from grader.checking.extract import Work
 from grader.checking.folder import Folder
 from grader.checking.notebook_file import code_of, read_cells, read_language
-from grader.checking.recognise import lesson_of
 from grader.checking.result import Result
+from grader.checking.which_lesson import lesson_of
 from grader.errors import GraderError
 from grader.exercises import LESSONS
 from grader.language import _, speaking

@@ -116,6 +116,10 @@ class Trial:
                 )
         return result
 
+    def call_unwatched(self, function: Callable[..., Any]) -> Any:
+        """Call `function` with the case's arguments, without the cost of watching. For repeats of a `call`."""
+        return _invoke(function, self.args)
+
     def record(self, label: str, value: Any) -> None:
         """Keep `value`, to be compared with what the solution gave under the same label."""
         self.recorded[label] = snapshot(value)

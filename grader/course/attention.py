@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from grader.course.late import names_of_nobody
+from grader.course.notes import is_doubt, without_mark
 from grader.course.register import Register
 from grader.course.standings import Standing
 
@@ -49,8 +50,8 @@ def _concerns(standing: Standing) -> Iterator[tuple[str, str]]:
     if record.failure:
         yield "unreadable", f"{record.arrival.file}: {record.failure.message}"
     notes = [*record.arrival.doubts, *record.repairs]
-    yield from (("to check", note.removeprefix("check: ")) for note in notes if note.startswith("check:"))
-    if repairs := [note for note in notes if not note.startswith("check:")]:
+    yield from (("to check", without_mark(note)) for note in notes if is_doubt(note))
+    if repairs := [note for note in notes if not is_doubt(note)]:
         yield "repaired", "; ".join(repairs)
     if standing.unmarked:
         yield "unmarked", ""

@@ -17,6 +17,7 @@ from grader.course.folder import Course
 from grader.course.gradebook import handed_in
 from grader.course.intake.choose import Entry, choose
 from grader.course.intake.walk import walk
+from grader.course.notes import is_doubt
 from grader.course.pool import grade_all
 from grader.course.publish import publish_pages, publish_scores
 from grader.course.records import Arrival, Record
@@ -92,7 +93,7 @@ class Batch:
         sync(self.course, gradebook, lessons)
         tasks = []
         for entry in counted.values():
-            doubts = [note for note in entry.notes if note.startswith("check:")]
+            doubts = [note for note in entry.notes if is_doubt(note)]
             # Canvas knows better than the time of the download that a file was on time.
             time = entry.time or ("" if entry.late is False else received)
             task = Task(

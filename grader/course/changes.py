@@ -20,6 +20,11 @@ class Change(NamedTuple):
     max_points: float
     why: str
 
+    @property
+    def points_moved(self) -> bool:
+        """False if only the maximum moved, or the points within one total."""
+        return self.points != self.points_before
+
 
 def keep_changes(
     course: Course, before: Sequence[Standing], after: Sequence[Standing]
@@ -34,6 +39,7 @@ def keep_changes(
     ]
     if not changes:
         return [], None
+    changes.sort(key=lambda change: not change.points_moved)
     stamp = f"{datetime.now(course.policy.time_zone):%Y-%m-%d-%H%M%S}"
     paths = (course.root / "changes" / f"{stamp}{f'-{n}' if n else ''}.csv" for n in count())
     path = next(path for path in paths if not path.exists())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from grader.errors import GraderError
+from grader.options import PASSES_ON, Device
 
 if TYPE_CHECKING:
     from grader.course.batch import Batch
@@ -18,7 +19,6 @@ _COURSE = {"envvar": "GRADER_COURSE", "metavar": "DIR"}
 Folder = Annotated[Path, typer.Option("--course", help="The course folder. Use the same one all term.", **_COURSE)]
 AnyFolder = Annotated[Path | None, typer.Option("--course", help="The course whose policy applies.", **_COURSE)]
 Lessons = Annotated[str, typer.Option(help="Such as 7, or 0-3,7. Default: all.", show_default=False)]
-Device = Annotated[str, typer.Option(envvar="GRADER_DEVICE", help="Where answers run: auto, cpu, cuda or mps.")]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Notebooks graded at once. Default: one per core.")]
 Seconds = Annotated[
     float | None, typer.Option(min=1, help="Seconds that an answer may compute or sleep. Default: the policy's, or 10.")
@@ -31,10 +31,9 @@ class Format(StrEnum):
     moodle = "moodle"
 
 
-def register(app: typer.Typer) -> None:
+def add_to(app: typer.Typer) -> None:
     for command in (init, roster, handout, grade, mark, report, regrade, export, gradescope):
-        passes_on = {"allow_extra_args": True, "ignore_unknown_options": True} if command is mark else None
-        app.command(rich_help_panel="Teaching", context_settings=passes_on)(command)
+        app.command(rich_help_panel="Teaching", context_settings=PASSES_ON if command is mark else None)(command)
 
 
 def init(course: Folder) -> None:

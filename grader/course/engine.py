@@ -1,16 +1,13 @@
-"""Grading one hand-in: extract the answers, observe them in a worker, judge them here, and store the outcome."""
+"""Grading one hand-in: extract the answers, observe them in a worker, and judge them here."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nbgrader.api import Gradebook
-
 from grader.checking.examiner import Examiner, Verdict
 from grader.checking.notebook_file import NotANotebook, parse_cells, read_limited
 from grader.course.folder import Course
-from grader.course.gradebook import save_scores
 from grader.course.handin import HandIn
 from grader.course.marked_copy import marked_copy
 from grader.course.records import Arrival, Outcome, Record
@@ -80,14 +77,3 @@ def not_graded(course: Course, task: Task, status: str, cause: str) -> Graded:
     outcomes = {name: Outcome(status, message=cause) for name in course.assignments[task.lesson].points}
     checks = course.checks_digest(task.lesson)
     return Graded(Record(task.student, task.lesson, task.arrival, outcomes, checks_digest=checks), task.path)
-
-
-def store(course: Course, gradebook: Gradebook, record: Record) -> None:
-    """Write the gradebook, then the record that vouches for it. Cut short anywhere, it is done again next time."""
-    path = course.record_path(record.student, record.lesson)
-    if earlier := Record.read(path):
-        # Voided, not removed: it alone knows when the hand-in arrived.
-        earlier.run_digest = earlier.checks_digest = ""
-        earlier.write(path)
-    save_scores(gradebook, course.assignments[record.lesson], record)
-    record.write(path)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from nbgrader.api import Gradebook
 
 from grader.checking.notebook_file import read_limited
-from grader.course.engine import Graded, Task, run_digest, store
+from grader.course.engine import Graded, Task, run_digest
 from grader.course.files import write_file
 from grader.course.folder import Course
-from grader.course.gradebook import find_submission
+from grader.course.gradebook import find_submission, save_scores
+from grader.course.notes import doubt
 from grader.course.records import Arrival, Record
 from grader.isolation.worker import Setup
 
@@ -66,10 +67,21 @@ def file_result(course: Course, gradebook: Gradebook, graded: Graded) -> list[st
     return notes
 
 
+def store(course: Course, gradebook: Gradebook, record: Record) -> None:
+    """Write the gradebook, then the record that vouches for it. Cut short anywhere, it is done again next time."""
+    path = course.record_path(record.student, record.lesson)
+    if earlier := Record.read(path):
+        # Voided, not removed: it alone knows when the hand-in arrived.
+        earlier.run_digest = earlier.checks_digest = ""
+        earlier.write(path)
+    save_scores(gradebook, course.assignments[record.lesson], record)
+    record.write(path)
+
+
 def _outlived(earlier: Arrival, failed: Arrival, cause: str) -> Arrival:
     """Return the arrival of a hand-in that goes on counting, since the next one could not be graded."""
-    doubt = f"check: {failed.file} came later and was not graded, so the earlier hand-in counts: {cause}"
-    return replace(earlier, doubts=list(dict.fromkeys([*earlier.doubts, doubt])))
+    note = doubt(f"{failed.file} came later and was not graded, so the earlier hand-in counts: {cause}")
+    return replace(earlier, doubts=list(dict.fromkeys([*earlier.doubts, note])))
 
 
 def _changes(earlier: Record | None, record: Record) -> Iterator[str]:
@@ -77,6 +89,6 @@ def _changes(earlier: Record | None, record: Record) -> Iterator[str]:
     for name, old in earlier.outcomes.items() if earlier else ():
         new = record.outcomes.get(name, old)
         if old.status == "passed" and new.status != "passed":
-            yield f"check: {name} passed before, and does not now"
+            yield doubt(f"{name} passed before, and does not now")
         elif old.status == "manual" and new.message != old.message:
-            yield f"check: the written answer {name} has changed, and any mark for the old text is kept"
+            yield doubt(f"the written answer {name} has changed, and any mark for the old text is kept")

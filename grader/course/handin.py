@@ -10,6 +10,7 @@ from grader.checking.extract import Answer, Work
 from grader.checking.notebook_file import Cell, code_of
 from grader.course.assignment import CHECK_PREFIX, Assignment
 from grader.course.edition import Edition
+from grader.course.notes import doubt
 from grader.language import ANSWER_PLACEHOLDERS
 
 _PLACEHOLDER = re.compile("|".join(ANSWER_PLACEHOLDERS.values()))
@@ -115,7 +116,7 @@ class HandIn:
             found.append(f"duplicated cells: {', '.join(repeated)}")
         known = {label.removeprefix(CHECK_PREFIX) for label in self.edition.roles}
         if added := [name for name in self.assignment.points if name not in known]:
-            found.append(f"check: it is from an earlier handout, without {', '.join(added)}")
+            found.append(doubt(f"it is from an earlier handout, without {', '.join(added)}"))
         for name in self.assignment.exercises:
             if (count := len(self.work.attempts(name))) > 1:
                 found.append(f"{name} is defined {count} times: the last attempt counts")

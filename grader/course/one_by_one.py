@@ -9,8 +9,8 @@ from typing import Any
 
 from nbgrader.utils import parse_utc
 
-from grader.course.engine import UNPROTECTED, grade, store
-from grader.course.filing import stored_task
+from grader.course.engine import UNPROTECTED, grade
+from grader.course.filing import store, stored_task
 from grader.course.folder import Course
 from grader.course.publish import publish_scores
 from grader.course.register import read_roster_of
@@ -21,15 +21,22 @@ from grader.isolation.worker import Setup, Worker
 
 class OneByOne:
     def __init__(self, root: Path, warn: Callable[[str], None]) -> None:
-        self._course, self._warn = Course(root), warn
-        self._synced: set[str] = set()
+        self._warn = warn
+        self._open(Course(root))
+
+    def _open(self, course: Course) -> None:
         device = get_device(os.environ.get("GRADER_DEVICE") or "cpu")
-        self._worker = Worker(Setup(device, self._course.policy.limits, private=(self._course.root,)))
+        self._course, self._synced = course, set[str]()
+        self._worker = Worker(Setup(device, course.policy.limits, private=(course.root,)))
         if why := self._worker.unprotected():
-            warn(UNPROTECTED.format(why=why))
+            self._warn(UNPROTECTED.format(why=why))
 
     def grade(self, student: str, lesson: str) -> dict[str, Any]:
         """Grade and store one notebook, and return the marker's copy."""
+        # Formgrader keeps one of these for as long as it runs, and the policy may be edited meanwhile.
+        if (now := Course(self._course.root)).policy != self._course.policy:
+            self.close()
+            self._open(now)
         course = self._course
         with course.opened() as gradebook:
             if lesson not in self._synced:

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from grader.errors import GraderError
 from grader.isolation.limits import Limits
-from grader.lessons.text import read_user_text
+from grader.user_text import read_user_text
 
 # For each student, a time for each lesson.
 Times = dict[str, dict[str, datetime]]

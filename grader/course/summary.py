@@ -9,6 +9,7 @@ from rich.text import Text
 
 from grader.course.attention import warnings
 from grader.course.batch import Run
+from grader.course.notes import doubt, is_doubt
 from grader.course.register import Register
 
 _MOST_ROWS = 40
@@ -35,7 +36,7 @@ def print_run(run: Run) -> None:
         ]
         _print_table(("Score moved", "Notebook", "From", "To", "Why"), moved)
     for entry in run.entries:
-        if entry.outcome in ("unreadable", "error") or any(note.startswith("check:") for note in entry.notes):
+        if entry.outcome in ("unreadable", "error") or any(is_doubt(note) for note in entry.notes):
             say([f"{entry.outcome}: {entry.file.name}: {'; '.join(entry.notes)}"])
     say(f"{r.failure.status}: {r.student}, {r.lesson}: {r.failure.message}" for r in run.regraded if r.failure)
     if run.entries:
@@ -44,13 +45,15 @@ def print_run(run: Run) -> None:
     if run.regraded or not run.entries:
         say([f"Stored hand-ins graded again: {len(run.regraded)}." + ("" if run.changes else " No score moved.")])
     if run.changes:
-        say([f"Scores that moved: {len(run.changes)}, listed in {run.changes_file}"])
+        totals = sum(change.points_moved for change in run.changes)
+        others = f", and {rest} more with the same total as before" if (rest := len(run.changes) - totals) else ""
+        say([f"Scores that moved: {totals}{others}. All are listed in {run.changes_file}"])
     print_register(run.register)
 
 
 def print_register(register: Register) -> None:
     course = register.course
-    say(f"check: {warning}" for warning in warnings(register))
+    say(doubt(f"{warning}") for warning in warnings(register))
     if unmarked := sum(len(standing.unmarked) for standing in register.standings):
         say([f"Written answers to mark with `grader mark`: {unmarked}."])
     say([f"Scores:       {course.scores}", f"Class report: {course.report}"])
@@ -64,7 +67,7 @@ def print_roster(register: Register) -> None:
     say([f"The roster has {len(people)} students, from {people[0]} to {people[-1]}."])
     if register.standings:
         say(f"No hand-in so far: {person}" for person in register.matching.without_hand_in())
-    say(f"check: {warning}" for warning in warnings(register))
+    say(doubt(f"{warning}") for warning in warnings(register))
 
 
 def _out_of(points: float | None, most: float) -> str:

@@ -13,10 +13,10 @@ that many first rows of the table. Only those rows are scaled, and only the logi
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from itertools import combinations, product
+from itertools import product
 from typing import Any
 
 import torch
@@ -24,12 +24,12 @@ from torch import Tensor, nn
 
 from grader.contract import Case, Draw, Trial, Violation
 from grader.contract.weights import find
+from grader.exercises.chance import check_masks
 from grader.language import _
 
 WIDTH = 4
 _MASKS = torch.tensor(list(product((0.0, 1.0), repeat=WIDTH)))
 _ROWS = 256
-_SIGMAS = 6
 # Outputs further apart than this differ by more than rounding.
 _NOTICEABLE = 1e-3
 
@@ -201,54 +201,3 @@ def _misplaced(samples: dict[str, Tensor], site: str, place: str, p: float) -> V
             "the constructor's rate?"
         ).format(p=p, place=place),
     )
-
-
-def check_masks(dropped: Tensor, p: float, axes: Mapping[str, int]) -> None:
-    """Raise unless the booleans look like independent draws that are True with probability `p`."""
-    if dropped.any() and not dropped.all():
-        for name, axis in axes.items():
-            if (dropped == dropped.narrow(axis, 0, 1)).all():
-                raise Violation(
-                    "dropout-mask-shared",
-                    _(
-                        "Every {name} gets the same dropout mask. Does each element get a random number of its own, "
-                        "drawn anew in each call?"
-                    ).format(name=name),
-                )
-    if not plausible(dropped, p):
-        share = float(dropped.double().mean())
-        if plausible(dropped, 1 - p):
-            raise Violation(
-                "dropout-keeps-p",
-                _(
-                    "With a rate of {p}, {share:.0%} of the elements are dropped, which is about 1 - {p}. Is the "
-                    "rate the chance to be kept, or to be dropped?"
-                ).format(p=p, share=share),
-            )
-        raise Violation(
-            "dropout-wrong-rate",
-            _(
-                "With a rate of {p}, {share:.0%} of the elements are dropped, too far off to be chance. How "
-                "are your random numbers distributed, and what do you compare them with?"
-            ).format(p=p, share=share),
-        )
-    for name, axis in axes.items():
-        along = dropped.movedim(axis, 0)
-        if len(along) > WIDTH:
-            pairs = [(along[:-1:2], along[1::2]), (along[: len(along) // 2], along[-(len(along) // 2) :])]
-        else:
-            pairs = list(combinations(along, 2))
-        if not all(plausible(first != second, 2 * p * (1 - p)) for first, second in pairs):
-            raise Violation(
-                "dropout-not-independent",
-                _(
-                    "What is dropped in one {name} tells something about what is dropped in another. Does each "
-                    "element get a random number of its own?"
-                ).format(name=name),
-            )
-
-
-def plausible(events: Tensor, chance: float) -> bool:
-    """Say whether independent events could have this frequency. Right ones fail about once in 10^8 times."""
-    spread = math.sqrt(chance * (1 - chance) / events.numel())
-    return abs(float(events.double().mean()) - chance) <= _SIGMAS * spread

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from grader.contract import Case, Draw, Trial, Violation
-from grader.contract.plain import describe, dtype_name
-from grader.exercises.dropout_sites import plausible
+from grader.exercises.chance import plausible
+from grader.exercises.made_up_models import call_with_model, endless_loop, require_ids
 from grader.language import _
 
 _ROWS, _NEW_TOKENS = 100, 6
@@ -26,13 +26,7 @@ class _MadeUpModel(nn.Module):
         self.calls_left = 2 * _ROWS * (trial.args["max_new_tokens"] + 1)
 
     def forward(self, ids: Tensor) -> Tensor:
-        if not isinstance(ids, Tensor) or ids.dim() != 2 or ids.is_floating_point():
-            message = _(
-                "The model takes integer ids of shape (rows, length), and it got {found}. "
-                "Has an axis been lost, or has something other than ids been appended?"
-            )
-            found = f"{describe(ids)}, {dtype_name(ids)}" if isinstance(ids, Tensor) else describe(ids)
-            raise Violation("model-needs-a-batch-of-ids", message.format(found=found))
+        require_ids("ids", ids)
         if ids.shape[1] > self.max_len:
             message = _(
                 "The model got {length} tokens, and it has positions for only max_len={max_len}. "
@@ -41,7 +35,7 @@ class _MadeUpModel(nn.Module):
             raise Violation("window-too-long", message.format(length=ids.shape[1], max_len=self.max_len))
         self.calls_left -= 1
         if self.calls_left < 0:
-            raise Violation("no-length-limit", _("Your loop runs on far beyond `max_new_tokens`. What should end it?"))
+            raise endless_loop()
         if self.certain:
             # Every token of the window counts, and so does its place.
             ids = ((ids + 1) * torch.arange(1, ids.shape[1] + 1, device=ids.device)).cumsum(1) % len(self.table)
@@ -78,17 +72,7 @@ def generate_cases(draw: Draw) -> Iterator[Case]:
 
 
 def _generate(trial: Trial, ids: Tensor) -> Any:
-    model = _MadeUpModel(trial).eval()
-    try:
-        return trial.call(model=model, **trial.args | {"ids": ids})
-    except AttributeError as error:
-        if error.obj is not model:
-            raise
-        message = _(
-            "Your code asks the model for `{name}`. The check's model can only be called, as `model(ids)`. "
-            "Do the arguments of `generate` tell you what you need?"
-        )
-        raise Violation("model-has-no-parts", message.format(name=error.name)) from error
+    return call_with_model(trial, _MadeUpModel(trial).eval(), "model(ids)", ids=ids)
 
 
 def run_generate(trial: Trial) -> None:

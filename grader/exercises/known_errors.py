@@ -12,13 +12,14 @@ from grader.contract import Trial, Violation
 from grader.contract.frames import failing_line
 from grader.language import N_, _
 
+RATE_CALLED = (
+    r"'float' object is not callable",
+    "rate-called-as-function",
+    N_("A number is called like a function. The constructor's `dropout` is only a rate. Where does it end up?"),
+)
 # Of any model that is a stack of blocks.
 STACK_ERRORS = [
-    (
-        r"'float' object is not callable",
-        "rate-called-as-function",
-        N_("A number is called as if it were a function. Inside `__init__`, what does the name `dropout` stand for?"),
-    ),
+    RATE_CALLED,
     (
         r"Module \[ModuleList\] is missing|takes 2 positional arguments but 3|unexpected keyword argument 'mask'",
         "layers-called-as-one",

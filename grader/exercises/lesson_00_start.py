@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from grader.contract import Case, Draw, Exercise, Trial, Violation, run_once
+from grader.contract import Case, Draw, Exercise, Trial, Violation
 from grader.contract.probes import rows_apart
 from grader.contract.weights import find
+from grader.exercises.drivers import with_initial_values
 from grader.language import _
 
 # Each under its own formula, so that a message can show which one was used.
@@ -41,21 +42,6 @@ def stretch_cases(draw: Draw) -> Iterator[Case]:
         yield Case(name, {"x": x})
 
 
-def run_stretch(trial: Trial) -> None:
-    try:
-        run_once(trial)
-    except (TypeError, AttributeError) as error:
-        if "torch.return_types" not in str(error):
-            raise
-        raise Violation(
-            "values-and-indices",
-            _(
-                "With `dim=`, `min` and `max` return a pair, the values and their places, and your code uses "
-                "the pair as a tensor. How do you get the values alone?"
-            ),
-        ) from error
-
-
 def deal_cases(draw: Draw) -> Iterator[Case]:
     B, P, C = draw.sizes(3)
     for name, count, players, cards in [
@@ -83,8 +69,7 @@ def run_polynomial(trial: Trial) -> None:
     fresh = trial.construct()
     if isinstance(fresh, nn.Module):
         _inspect_powers(fresh, trial.init["degree"])
-    run_once(trial)
-    trial.record("initial coefficients", find(fresh, "coefficients"))
+    with_initial_values("coefficients")(trial)
 
 
 def _inspect_powers(module: nn.Module, degree: int) -> None:
@@ -142,7 +127,7 @@ def nudge_cases(draw: Draw) -> Iterator[Case]:
 
 EXERCISES = [
     Exercise("count_vectors", count_cases, returns=("the result",), gradients=False),
-    Exercise("stretch_rows", stretch_cases, driver=run_stretch, probes=(rows_apart("x"),)),
+    Exercise("stretch_rows", stretch_cases, probes=(rows_apart("x"),)),
     Exercise("deal_cards", deal_cases, points=2, picture="output"),
     Exercise("LearnedPolynomial", polynomial_cases, points=2, driver=run_polynomial),
     Exercise("gradient_at", gradient_cases, driver=run_on_untracked_input, gradients=False),

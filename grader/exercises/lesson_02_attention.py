@@ -7,6 +7,7 @@ from torch import Tensor
 
 from grader.contract import Case, Draw, Exercise
 from grader.contract.probes import mask_obeyed, rows_apart
+from grader.exercises.masks import causal
 
 BUILT_IN_SOFTMAXES = ("softmax", "log_softmax", "softmin", "safe_softmax", "masked_softmax", "gumbel_softmax")
 BUILT_IN_ATTENTIONS = (
@@ -60,11 +61,10 @@ def attention_cases(draw: Draw) -> Iterator[Case]:
     def cubes() -> dict[str, Tensor]:
         return {name: draw.normal(n, n, n) for name in "qkv"}
 
-    causal = torch.tensor([[key <= query for key in range(Tk)] for query in range(Tk)])
     yield Case("a batch, no mask", inputs(2))
     yield Case("no batch axis", inputs())
     yield Case("all axes equally long", cubes())
-    yield Case("a causal mask", {**inputs(2, queries=Tk), "mask": causal})
+    yield Case("a causal mask", {**inputs(2, queries=Tk), "mask": causal(Tk)})
     yield Case("a mask for each batch row", {**cubes(), "mask": draw.mask(n, n, n)})
     yield Case("four axes, a padding mask", {**inputs(2, 2), "mask": draw.mask(2, 1, 1, Tk)}, strided=("q", "k", "v"))
     yield Case("a single query", {**inputs(2, queries=1), "mask": draw.mask(2, 1, Tk)})

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from grader.contract import Case, Draw, Exercise
 from grader.contract.probes import mask_obeyed, rows_apart
+from grader.exercises.masks import causal
 
 
 def split_cases(draw: Draw) -> Iterator[Case]:
@@ -36,7 +37,7 @@ def attention_cases(draw: Draw) -> Iterator[Case]:
     yield _case("self-attention", 2, draw.normal(1, T + 1, 2 * T))
     yield _case("cross-attention", n + 1, draw.normal(n, 1, 2 * n + 2), memory=draw.normal(n, T + 1, 2 * n + 2))
     # With T == H, a mask that has gained an axis still broadcasts, and can be named.
-    yield _case("a causal mask", T, draw.normal(1, T, 2 * T), mask=torch.ones(T, T, dtype=torch.bool).tril())
+    yield _case("a causal mask", T, draw.normal(1, T, 2 * T), mask=causal(T))
     padding = torch.eye(n, T, dtype=torch.bool).logical_not().flip(0)[:, None, None]
     x, memory = draw.normal(n, T, 2 * n), draw.normal(n, T, 2 * n)
     yield _case("a padding mask, as many rows as heads", n, x, memory=memory, mask=padding)

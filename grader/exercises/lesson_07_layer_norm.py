@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from grader.contract import Case, Draw, Exercise, Trial, run_once
+from grader.contract import Case, Draw, Exercise
 from grader.contract.probes import positions_apart, rows_apart
-from grader.contract.weights import find
+from grader.exercises.drivers import with_initial_values
 
 BUILT_IN_NORMS = ("layer_norm", "group_norm", "instance_norm", "batch_norm", "rms_norm", "fused_rms_norm")
 
@@ -35,20 +35,13 @@ def module_cases(draw: Draw) -> Iterator[Case]:
         yield Case(name, {"x": x}, init={"d_model": x.shape[-1], **options})
 
 
-def run_with_initial_values(trial: Trial) -> None:
-    run_once(trial)
-    fresh = trial.construct()
-    for name in ("weight", "bias"):
-        trial.record(f"initial {name}", find(fresh, name))
-
-
 EXERCISES = [
     Exercise("layer_norm_numpy", numpy_cases, points=2, numpy=True),
     Exercise(
         "LayerNorm",
         module_cases,
         points=3,
-        driver=run_with_initial_values,
+        driver=with_initial_values("weight", "bias"),
         probes=(rows_apart("x"), positions_apart("x")),
         banned=("torch.nn.LayerNorm", *BUILT_IN_NORMS),
     ),

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from grader.contract import Case, Draw, Exercise, Trial, Violation, run_once
 from grader.contract.probes import rows_apart
+from grader.exercises.drivers import refuse_dropout_by_default
 from grader.exercises.dropout_sites import WIDTH, dropout_acts_at_site, is_site_case, sample_site, site_case
 from grader.exercises.known_errors import STACK_ERRORS, explaining
 from grader.language import N_, _
@@ -80,16 +81,7 @@ def run_encoder(trial: Trial) -> None:
                 "encoder return for T tokens?"
             ).format(shape=tuple(output.shape)),
         )
-    if "dropout" not in trial.init:
-        trial.target.train()
-        if not torch.allclose(trial.call().detach().cpu(), output, atol=1e-3, equal_nan=True):
-            raise Violation(
-                "dropout-rate-fixed",
-                _(
-                    "The default rate is 0, yet your output in train mode differs from that in eval mode. Does "
-                    "every dropout get its rate from the constructor?"
-                ),
-            )
+    refuse_dropout_by_default(trial)
 
 
 def mean_cases(draw: Draw) -> Iterator[Case]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from grader.contract import Case, Draw, Exercise, Trial, Violation, run_once
 from grader.contract.plain import describe, dtype_name
 from grader.contract.probes import rows_apart
+from grader.exercises.made_up_models import require_ids
 from grader.language import _
 
 
@@ -67,14 +68,7 @@ class _UnmaskedModel(nn.Module):
         self.register_buffer("head", head)
 
     def forward(self, ids: Tensor) -> Tensor:
-        if not isinstance(ids, Tensor) or ids.dim() != 2 or ids.is_floating_point():
-            raise Violation(
-                "model-input-form",
-                _(
-                    "The model takes a tensor of integer ids with two axes, (B, length), and got {what}. Does an "
-                    "index remove an axis that a slice would keep?"
-                ).format(what=describe(ids)),
-            )
+        require_ids("ids", ids)
         if ids.shape[1] == 0:
             raise Violation(
                 "empty-prefix",

@@ -12,6 +12,7 @@ from grader.contract.plain import describe
 from grader.contract.probes import future_hidden, rows_apart
 from grader.contract.weights import find
 from grader.exercises.activations import with_activation
+from grader.exercises.drivers import refuse_dropout_by_default
 from grader.exercises.dropout_sites import WIDTH, dropout_acts_at_site, is_site_case, sample_site, site_case
 from grader.exercises.generation import draws_follow_the_chances, generate_cases, run_generate
 from grader.exercises.known_errors import STACK_ERRORS, explaining
@@ -98,20 +99,7 @@ def run_model(trial: Trial) -> None:
     if output.shape == (len(trial.args["ids"]), trial.init["vocab_size"]):
         message = _("Your output has one row of logits for each text. How many questions does one window hold?")
         raise Violation("one-prediction-per-row", message)
-    _refuse_dropout_by_default(trial)
-
-
-def _refuse_dropout_by_default(trial: Trial) -> None:
-    if "dropout" in trial.init:
-        return
-    with torch.no_grad():
-        in_training, in_eval = (trial.target.train(mode)(trial.args["ids"]) for mode in (True, False))
-    if not torch.allclose(in_training, in_eval, atol=1e-3, equal_nan=True):
-        message = _(
-            "The default rate is 0, yet your output in train mode differs from that in eval mode. "
-            "Does every dropout get its rate from the constructor?"
-        )
-        raise Violation("dropout-rate-fixed", message)
+    refuse_dropout_by_default(trial)
 
 
 def _ladders(draw: Draw, rows: int, length: int) -> Tensor:
@@ -230,7 +218,7 @@ def run_in_chunks(trial: Trial) -> None:
     for index, (keys, values) in enumerate(caches):
         trial.record(f"the keys of layer {index}", keys)
         trial.record(f"the values of layer {index}", values)
-    _refuse_dropout_by_default(trial)
+    refuse_dropout_by_default(trial)
 
 
 EXERCISES = [

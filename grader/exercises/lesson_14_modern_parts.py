@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from grader.contract import Case, Draw, Exercise, Trial, run_once
+from grader.contract import Case, Draw, Exercise
 from grader.contract.probes import mask_obeyed, positions_apart, rows_apart
-from grader.contract.weights import find
-from grader.language import N_
+from grader.exercises.drivers import with_initial_values
+from grader.exercises.masks import causal
 
 
 def rms_norm_cases(draw: Draw) -> Iterator[Case]:
@@ -17,18 +17,13 @@ def rms_norm_cases(draw: Draw) -> Iterator[Case]:
 
     B, T, D = draw.sizes(3, low=3)
     own_scale = draw.uniform(B, T, 1, low=0.5, high=4)
-    yield case(N_("each token has its own mean and scale"), (draw.normal(B, T, D) + draw.normal(B, T, 1)) * own_scale)
-    yield case(N_("all axes equally long"), draw.normal(D, D, D, mean=1, std=2))
+    yield case("each token has its own mean and scale", (draw.normal(B, T, D) + draw.normal(B, T, 1)) * own_scale)
+    yield case("all axes equally long", draw.normal(D, D, D, mean=1, std=2))
     # Only a mean square near eps shows how large eps is, and where it is added.
-    yield case(N_("values near zero"), draw.normal(B, T, D, std=0.0015))
-    yield case(N_("another eps"), draw.normal(B, T, D), eps=draw.number(0.2, 0.6))
-    yield case(N_("a single vector"), draw.normal(D + 2, mean=-1))
-    yield case(N_("four axes"), draw.normal(2, 1, T, D + 1))
-
-
-def run_with_initial_gain(trial: Trial) -> None:
-    run_once(trial)
-    trial.record("initial weight", find(trial.construct(), "weight"))
+    yield case("values near zero", draw.normal(B, T, D, std=0.0015))
+    yield case("another eps", draw.normal(B, T, D), eps=draw.number(0.2, 0.6))
+    yield case("a single vector", draw.normal(D + 2, mean=-1))
+    yield case("four axes", draw.normal(2, 1, T, D + 1))
 
 
 def swiglu_cases(draw: Draw) -> Iterator[Case]:
@@ -36,11 +31,11 @@ def swiglu_cases(draw: Draw) -> Iterator[Case]:
         return Case(name, {"x": x}, init={"d_model": x.shape[-1], "d_ff": d_ff})
 
     (B, T, D), n = draw.sizes(3), draw.size(3, 4)
-    yield case(N_("a batch of sentences"), draw.normal(B, T, D, std=1.5), 2 * D + 3)
-    yield case(N_("all axes equally long"), draw.normal(n, n, n, std=1.5), n)
-    yield case(N_("large inputs, a narrow hidden layer"), draw.normal(T + 2, n + 2, std=6), n)
-    yield case(N_("a single vector"), draw.normal(n + 1, std=1.5), 3 * n)
-    yield case(N_("four axes"), draw.normal(2, 1, T, n, std=1.5), n + 2)
+    yield case("a batch of sentences", draw.normal(B, T, D, std=1.5), 2 * D + 3)
+    yield case("all axes equally long", draw.normal(n, n, n, std=1.5), n)
+    yield case("large inputs, a narrow hidden layer", draw.normal(T + 2, n + 2, std=6), n)
+    yield case("a single vector", draw.normal(n + 1, std=1.5), 3 * n)
+    yield case("four axes", draw.normal(2, 1, T, n, std=1.5), n + 2)
 
 
 def rope_cases(draw: Draw) -> Iterator[Case]:
@@ -48,24 +43,24 @@ def rope_cases(draw: Draw) -> Iterator[Case]:
         return Case(name, {"x": draw.normal(*shape), **options}, strided=strided)
 
     T, Dh, n = draw.size(4, 5), draw.size(6, 12, step=2), draw.size(4, 6, step=2)
-    yield case(N_("from position 0"), 2, 3, T, Dh)
-    yield case(N_("all axes equally long"), n, n, n, n)
-    yield case(N_("with an offset"), 1, 2, T, Dh, offset=draw.size(2, 9))
-    yield case(N_("another base"), 1, 2, T, Dh, base=draw.number(20, 90))
-    yield case(N_("one new token, another base"), 2, 3, 1, Dh, offset=draw.size(10, 19), base=draw.number(200, 900))
-    yield case(N_("heads that are not contiguous"), 2, 2, 3, n, strided=("x",))
-    yield case(N_("a single pair"), 1, 1, T + 2, 2)
+    yield case("from position 0", 2, 3, T, Dh)
+    yield case("all axes equally long", n, n, n, n)
+    yield case("with an offset", 1, 2, T, Dh, offset=draw.size(2, 9))
+    yield case("another base", 1, 2, T, Dh, base=draw.number(20, 90))
+    yield case("one new token, another base", 2, 3, 1, Dh, offset=draw.size(10, 19), base=draw.number(200, 900))
+    yield case("heads that are not contiguous", 2, 2, 3, n, strided=("x",))
+    yield case("a single pair", 1, 1, T + 2, 2)
     # The first pair's angle is the position itself, so float32 holds it exactly however large it is.
-    yield case(N_("a single pair, far into a text"), 1, 2, 3, 2, offset=draw.size(300, 400))
+    yield case("a single pair, far into a text", 1, 2, 3, 2, offset=draw.size(300, 400))
 
 
 def alibi_cases(draw: Draw) -> Iterator[Case]:
-    yield Case(N_("a power of two heads"), {"n_heads": 4, "length": draw.size(5, 8)})
-    yield Case(N_("eight heads"), {"n_heads": 8, "length": draw.size(3, 6)})
+    yield Case("a power of two heads", {"n_heads": 4, "length": draw.size(5, 8)})
+    yield Case("eight heads", {"n_heads": 8, "length": draw.size(3, 6)})
     side = draw.size(3, 5, step=2)
-    yield Case(N_("an odd number of heads, all axes equally long"), {"n_heads": side, "length": side})
-    yield Case(N_("a single head"), {"n_heads": 1, "length": draw.size(9, 12)})
-    yield Case(N_("a single position"), {"n_heads": draw.size(2, 3), "length": 1})
+    yield Case("an odd number of heads, all axes equally long", {"n_heads": side, "length": side})
+    yield Case("a single head", {"n_heads": 1, "length": draw.size(9, 12)})
+    yield Case("a single position", {"n_heads": draw.size(2, 3), "length": 1})
 
 
 def grouped_cases(draw: Draw) -> Iterator[Case]:
@@ -76,16 +71,13 @@ def grouped_cases(draw: Draw) -> Iterator[Case]:
         q = draw.normal(B, H, queries, width)
         return {"q": q, "k": draw.normal(B, G, keys, width), "v": draw.normal(B, G, keys, width)}
 
-    causal = torch.tensor([[key <= query for key in range(Tk)] for query in range(Tk)])
-    yield Case(N_("six query heads in two groups"), inputs(1, 6, 2))
-    yield Case(N_("a causal mask"), {**inputs(2, 4, 2, Tk, Tk, Tk), "mask": causal})
-    yield Case(
-        N_("a padding mask"), {**inputs(2, 4, 2, width=2), "mask": draw.mask(2, 1, 1, Tk)}, strided=("q", "k", "v")
-    )
-    yield Case(N_("a mask for each head"), {**inputs(1, 6, 3, width=2), "mask": draw.mask(1, 6, Tq, Tk)})
-    yield Case(N_("one key/value head for all"), inputs(2, 3, 1, width=2))
-    yield Case(N_("a key/value head for each query head"), inputs(1, 2, 2))
-    yield Case(N_("one new token, nine query heads in three groups"), inputs(2, 9, 3, queries=1, width=2))
+    yield Case("six query heads in two groups", inputs(1, 6, 2))
+    yield Case("a causal mask", {**inputs(2, 4, 2, Tk, Tk, Tk), "mask": causal(Tk)})
+    yield Case("a padding mask", {**inputs(2, 4, 2, width=2), "mask": draw.mask(2, 1, 1, Tk)}, strided=("q", "k", "v"))
+    yield Case("a mask for each head", {**inputs(1, 6, 3, width=2), "mask": draw.mask(1, 6, Tq, Tk)})
+    yield Case("one key/value head for all", inputs(2, 3, 1, width=2))
+    yield Case("a key/value head for each query head", inputs(1, 2, 2))
+    yield Case("one new token, nine query heads in three groups", inputs(2, 9, 3, queries=1, width=2))
 
 
 _PROBES = (rows_apart("x"), positions_apart("x"))
@@ -95,7 +87,7 @@ EXERCISES = [
         "RMSNorm",
         rms_norm_cases,
         points=2,
-        driver=run_with_initial_gain,
+        driver=with_initial_values("weight"),
         probes=_PROBES,
         banned=("torch.nn.RMSNorm", "rms_norm", "fused_rms_norm"),
     ),

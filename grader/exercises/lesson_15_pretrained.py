@@ -14,6 +14,7 @@ from grader.contract.plain import describe
 from grader.contract.probes import future_hidden, mask_obeyed, rows_apart
 from grader.contract.weights import find
 from grader.exercises.known_errors import explaining
+from grader.exercises.masks import causal
 from grader.language import N_, _
 from grader.lessons.checkpoints import Misfit, gpt2_shapes
 
@@ -27,18 +28,14 @@ _MISFIT_QUESTIONS = {
 _TELLING_INPUT, _SAME_VALUE = -2.7, 2e-5
 
 
-def _causal(length: int) -> Tensor:
-    return torch.arange(length) <= torch.arange(length)[:, None]
-
-
 def gelu_cases(draw: Draw) -> Iterator[Case]:
     # The exact form is never more than 4.7e-4 away, so the usual tolerance would lie too close to it.
     def case(name: str, x: Tensor) -> Case:
         return Case(name, {"x": x}, tolerance=2e-5)
 
-    yield case(N_("from -4 to 1"), torch.linspace(-4, 1, draw.size(16, 23)) + draw.number(-0.1, 0.1))
-    yield case(N_("a batch of sentences"), draw.normal(*draw.sizes(3), std=1.5))
-    yield case(N_("zero, and far from zero"), torch.tensor([[-draw.number(20, 40), 0], [draw.number(20, 40), 7]]))
+    yield case("from -4 to 1", torch.linspace(-4, 1, draw.size(16, 23)) + draw.number(-0.1, 0.1))
+    yield case("a batch of sentences", draw.normal(*draw.sizes(3), std=1.5))
+    yield case("zero, and far from zero", torch.tensor([[-draw.number(20, 40), 0], [draw.number(20, 40), 7]]))
 
 
 def gpt2_cases(draw: Draw) -> Iterator[Case]:
@@ -46,7 +43,7 @@ def gpt2_cases(draw: Draw) -> Iterator[Case]:
         # In the real file's order, where block 10 comes before block 2.
         shapes = sorted(gpt2_shapes(V, D, d_ff, layers, max_len).items())
         checkpoint = {
-            key: _causal(max_len).float().view(shape) if len(shape) == 4 else draw.parameter(key, shape)
+            key: causal(max_len).float().view(shape) if len(shape) == 4 else draw.parameter(key, shape)
             for key, shape in shapes
         }
         extra = {"ids": draw.ids(1, max_len, high=V), "layers": layers}
@@ -54,9 +51,9 @@ def gpt2_cases(draw: Draw) -> Iterator[Case]:
 
     n = draw.size(4, 6, step=2)
     # First, because here a forgotten transpose gives values that can be named, and no crash.
-    yield case(N_("all sizes equal"), n, n, 2, n, 1, n)
-    yield case(N_("two blocks, all sizes different"), draw.size(9, 12), 6, 3, draw.size(7, 8), 2, draw.size(4, 5))
-    yield case(N_("more than ten blocks"), draw.size(5, 6), 4, 1, 3, draw.size(11, 12), 2)
+    yield case("all sizes equal", n, n, 2, n, 1, n)
+    yield case("two blocks, all sizes different", draw.size(9, 12), 6, 3, draw.size(7, 8), 2, draw.size(4, 5))
+    yield case("more than ten blocks", draw.size(5, 6), 4, 1, 3, draw.size(11, 12), 2)
 
 
 def run_loader(trial: Trial) -> None:
@@ -118,12 +115,12 @@ def attention_cases(draw: Draw) -> Iterator[Case]:
         return Case(name, args, init={"d_model": H * Dh, "n_heads": H, "n_kv_heads": G, **base})
 
     T = draw.size(5, 6)
-    yield case(N_("four query heads in two groups"), 1, T, 4, 2, 4)
-    yield case(N_("a causal mask, another base"), 2, 3, 2, 1, 6, _causal(3), base=draw.number(3, 9))
-    yield case(N_("a padding mask, all axes equally long"), 2, 2, 2, 2, 2, torch.tensor([[[[1, 1]]], [[[1, 0]]]]) > 0)
+    yield case("four query heads in two groups", 1, T, 4, 2, 4)
+    yield case("a causal mask, another base", 2, 3, 2, 1, 6, causal(3), base=draw.number(3, 9))
+    yield case("a padding mask, all axes equally long", 2, 2, 2, 2, 2, torch.tensor([[[[1, 1]]], [[[1, 0]]]]) > 0)
     # Only over many positions does the slow pair show which base is the default.
-    yield case(N_("a longer sentence, a single head"), 1, draw.size(9, 12), 1, 1, 4)
-    yield case(N_("a single token"), 3, 1, 3, 1, 2)
+    yield case("a longer sentence, a single head", 1, draw.size(9, 12), 1, 1, 4)
+    yield case("a single token", 3, 1, 3, 1, 2)
 
 
 def block_cases(draw: Draw) -> Iterator[Case]:
@@ -132,11 +129,11 @@ def block_cases(draw: Draw) -> Iterator[Case]:
         return Case(name, {"x": x} | ({} if mask is None else {"mask": mask}), init=init)
 
     T = draw.size(5, 6)
-    yield case(N_("no mask"), draw.normal(1, T + 2, 8, mean=0.5, std=2), 2, 1)
+    yield case("no mask", draw.normal(1, T + 2, 8, mean=0.5, std=2), 2, 1)
     options = {"base": draw.number(3, 9), "eps": draw.number(0.3, 0.9)}
-    yield case(N_("a causal mask, another base and eps"), draw.normal(2, 3, 8), 2, 2, _causal(3), **options)
-    yield case(N_("a padding mask"), draw.normal(2, T, 4, std=2), 2, 1, draw.mask(2, 1, 1, T))
-    yield case(N_("values near zero"), draw.normal(1, 3, 4, std=0.0015), 1, 1)
+    yield case("a causal mask, another base and eps", draw.normal(2, 3, 8), 2, 2, causal(3), **options)
+    yield case("a padding mask", draw.normal(2, T, 4, std=2), 2, 1, draw.mask(2, 1, 1, T))
+    yield case("values near zero", draw.normal(1, 3, 4, std=0.0015), 1, 1)
 
 
 def llama_cases(draw: Draw) -> Iterator[Case]:
@@ -145,11 +142,11 @@ def llama_cases(draw: Draw) -> Iterator[Case]:
         init = {"vocab_size": V, "d_model": D, "n_heads": H, "n_kv_heads": G, "d_ff": 5, "n_layers": layers}
         return Case(name, {"ids": draw.ids(B, T, high=V)}, init=init | options)
 
-    yield case(N_("two blocks"), 1, draw.size(6, 9), 8, 2, 1, 2)
+    yield case("two blocks", 1, draw.size(6, 9), 8, 2, 1, 2)
     options = {"base": draw.number(3, 9), "eps": draw.number(0.3, 0.9)}
-    yield case(N_("another base and eps"), 3, 3, 4, 1, 1, 1, **options)
-    yield case(N_("three blocks, a single token"), 2, 1, 4, 2, 2, 3)
-    faint = case(N_("embeddings near zero"), 2, 3, 4, 1, 1, 1)
+    yield case("another base and eps", 3, 3, 4, 1, 1, 1, **options)
+    yield case("three blocks, a single token", 2, 1, 4, 2, 2, 3)
+    faint = case("embeddings near zero", 2, 3, 4, 1, 1, 1)
     faint.weights["embed.weight"] = draw.normal((faint.init or {})["vocab_size"], 4, std=0.0015)
     faint.weights["norm.weight"] = draw.uniform(4, low=200, high=400)
     yield faint
@@ -159,10 +156,10 @@ def interleave_cases(draw: Draw) -> Iterator[Case]:
     def case(name: str, H: int, Dh: int, D: int) -> Case:
         return Case(name, {"weight": draw.normal(H * Dh, D), "n_heads": H})
 
-    yield case(N_("three heads"), 3, draw.size(8, 10, step=2), 2)
-    yield case(N_("a square matrix"), 2, 6, 12)
-    yield case(N_("a single head"), 1, draw.size(6, 12, step=2), 3)
-    yield case(N_("one pair in each head"), draw.size(2, 5), 2, 1)
+    yield case("three heads", 3, draw.size(8, 10, step=2), 2)
+    yield case("a square matrix", 2, 6, 12)
+    yield case("a single head", 1, draw.size(6, 12, step=2), 3)
+    yield case("one pair in each head", draw.size(2, 5), 2, 1)
 
 
 def run_attention(trial: Trial) -> None:

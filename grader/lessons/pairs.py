@@ -8,8 +8,8 @@ from typing import Any
 
 from grader.errors import GraderError
 from grader.language import N_, _
-from grader.lessons.text import read_user_text
 from grader.lessons.translation import MAX_LEN, Pair, split_text
+from grader.user_text import read_user_text
 
 TATOEBA = Path(__file__).resolve().parent / "data" / "tatoeba.tsv"
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from grader.columns import is_wide
+from grader.columns import width
 
 CODE = r"```.*?```|`[^`]+`"
 FORMULA = r"\$\$.*?\$\$|(?<!\\)\$[^$]+\$"
@@ -24,7 +24,7 @@ def unwrap(text: str) -> str:
             if _STARTS_A_LINE.match(line) or _ENDS_A_LINE.search(last):
                 joined.append(line)
             else:
-                space = "" if is_wide(last[-1]) and is_wide(line.strip()[0]) else " "
+                space = "" if width(last[-1]) == width(line.strip()[0]) == 2 else " "
                 joined[-1] += space + line.strip()
         return "\n".join(joined)
 

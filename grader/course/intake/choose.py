@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from grader.checking.notebook_file import NotANotebook, read_cells
-from grader.checking.recognise import lesson_of
+from grader.checking.which_lesson import lesson_of
 from grader.course.assignment import Assignment
 from grader.course.handin import HandIn
 from grader.course.intake.students import Owner, copy_number, owners
 from grader.course.intake.walk import File
+from grader.course.notes import doubt
 
 
 @dataclass
@@ -91,7 +92,7 @@ def _settle(candidates: list[_Candidate]) -> None:
             why = "has the same cells"
         elif other.firm_rank() == best.firm_rank():
             why = "was chosen by rule: most answers, then highest copy number, then last name"
-            best.entry.notes.append(f"check: {other.entry.file.name} is a different attempt, with no time to tell by")
+            best.entry.notes.append(doubt(f"{other.entry.file.name} is a different attempt, with no time to tell by"))
         else:
             reasons = ("has answers", "is not an automatic backup", "was handed in later")
             why = next(r for r, a, b in zip(reasons, best.firm_rank(), other.firm_rank(), strict=True) if a != b)

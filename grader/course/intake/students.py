@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from grader.course.intake.walk import File
+from grader.course.notes import doubt
 
 _MOODLE = re.compile(r"(?P<name>.+)_(?P<id>\d+)_assignsubmission_(file|onlinetext)(_.*)?")
 _BLACKBOARD = re.compile(r"(?P<name>.+_.+?)_attempt_(?P<when>\d{4}(-\d\d){5})(?P<rest>_.+|\.txt)")
@@ -52,7 +53,7 @@ def owners(files: Sequence[File], root: Path, lessons: Collection[str]) -> list[
             if match := _MOODLE.fullmatch(part):
                 # The number changes with each assignment, so it is used only to tell namesakes apart.
                 if len(moodle_ids[parts[:depth], match["name"]]) > 1:
-                    return Owner(f"{match['name']} ({match['id']})", note="check: another student has the same name")
+                    return Owner(f"{match['name']} ({match['id']})", note=doubt("another student has the same name"))
                 return Owner(match["name"])
             if match := _BLACKBOARD.fullmatch(part):
                 name, when = _blackboard_user(match["name"], usernames), int(match["when"].replace("-", ""))

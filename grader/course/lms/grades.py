@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from grader.course.lms.matching import match
 from grader.course.lms.roster import Person, Roster
+from grader.course.notes import doubt
 from grader.course.register import Register
 from grader.course.standings import Standing
 from grader.errors import GraderError
@@ -51,7 +52,7 @@ class Grades:
             counts = Counter(self.why_none(person, lesson) for person in self.matching.people)
             left = ", ".join(f"{count} {why}" for why, count in counts.items() if why)
             yield f"{lesson}: {counts['']} grades" + (f"; no grade for {left}." if left else ".")
-        yield from (f"check: {who} {problem}." for who, problem in self.matching.problems())
+        yield from (doubt(f"{who} {problem}.") for who, problem in self.matching.problems())
 
 
 def number(cell: str) -> float | None:

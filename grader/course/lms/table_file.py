@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from grader.errors import GraderError
-from grader.lessons.text import read_user_text
+from grader.user_text import read_user_text
 
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 20 * 2**20, 20_000, 2_000
 Rows = list[list[str]]

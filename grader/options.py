@@ -1,0 +1,9 @@
+"""What the student's commands and the instructor's have in common."""
+
+from typing import Annotated
+
+import typer
+
+Device = Annotated[str, typer.Option(envvar="GRADER_DEVICE", help="Where answers run: auto, cpu, cuda or mps.")]
+# For a command that hands the options it does not know to Jupyter.
+PASSES_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
