@@ -16,7 +16,7 @@ from grader.paths import PACKAGE
 from grader.workspace import default_language, fill_workspace, in_another_language, jupyter_command, lessons_in
 
 app = typer.Typer(
-    help="The Transformer Workbook: learn the Transformer by building it.",
+    help="The Transformer Workbook: learn the Transformer by building it. To begin, run: grader lab",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -25,7 +25,12 @@ from grader.exercises import LESSONS
 from grader.language import ENGLISH, LANGUAGES, known
 from grader.paths import SOLUTIONS
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    help="Build and prove the course. See docs/writing-an-exercise.md.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
 Lessons = Annotated[list[str] | None, typer.Argument(help="Lessons, by the start of their name. Default: all.")]
 Verbose = Annotated[bool, typer.Option(help="Print what each wrong answer is told.")]
 Language = Annotated[str, typer.Option(help="The edition.")]

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 _COURSE = {"envvar": "GRADER_COURSE", "metavar": "DIR"}
 Folder = Annotated[Path, typer.Option("--course", help="The course folder. Use the same one all term.", **_COURSE)]
 AnyFolder = Annotated[Path | None, typer.Option("--course", help="The course whose policy applies.", **_COURSE)]
-Lessons = Annotated[str, typer.Option(help="Such as 7, or 0-3,7. Default: all.", show_default=False)]
-Jobs = Annotated[int | None, typer.Option(min=1, help="Notebooks graded at once. Default: one per core.")]
+Lessons = Annotated[str, typer.Option(metavar="LIST", help="Such as 7, or 0-3,7. Default: all.", show_default=False)]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, help="Notebooks graded at once. Default: one per core, or 1 on a GPU.")
+]
 Seconds = Annotated[
     float | None, typer.Option(min=1, help="Seconds that an answer may compute or sleep. Default: the policy's, or 10.")
 ]
@@ -61,7 +63,12 @@ def handout(
     out: Annotated[Path, typer.Argument(help="A name that ends in .zip, or a folder, which may hold an earlier week.")],
     lessons: Lessons = "",
     stand_ins: Annotated[
-        str, typer.Option(help='Release the answers\' code of these lessons, to build on. "due": all that are over.')
+        str,
+        typer.Option(
+            metavar="LIST",
+            help="Release the answers' code of these lessons, for students to build on: such as 0-2, or due,6. "
+            '"due" means those that are over for everybody, by the policy of --course.',
+        ),
     ] = "",
     language: Annotated[str, typer.Option(envvar="GRADER_LANGUAGE", help="The edition: en or ja.")] = "en",
     url: Annotated[str, typer.Option(help="The repository that you will push it to, for Colab to install from.")] = "",
@@ -147,13 +154,18 @@ def export(
     ] = None,
     column: Annotated[
         str | None,
-        typer.Option(help="The Canvas assignment to fill. Default: one named after the lesson, or a new one."),
+        typer.Option(
+            help="The Canvas assignment to fill, for one lesson. Default: one named after the lesson, or a new one."
+        ),
     ] = None,
     partial: Annotated[
-        bool, typer.Option("--partial", help="Export totals with unmarked answers in them too.")
+        bool, typer.Option("--partial", metavar="", help="Export totals with unmarked answers in them too.")
     ] = False,
 ) -> None:
-    """Write grades for a spreadsheet, Canvas or Moodle. An absent student gets no grade, not a zero."""
+    """Write grades for a spreadsheet, Canvas or Moodle. An absent student gets no grade, not a zero.
+
+    For Canvas, start from Grades > Export. For Moodle, start from "Download grading worksheet", and name one lesson.
+    """
     from grader.course.folder import Course
     from grader.course.lms.export import export as write_export
     from grader.course.publish import refresh
@@ -170,7 +182,7 @@ def gradescope(
     lesson: Annotated[str, typer.Option(help="The assignment's lesson, such as 7.")],
     course: AnyFolder = None,
 ) -> None:
-    """Build the autograder of one lesson for Gradescope."""
+    """Build the autograder of one lesson, to upload to a programming assignment in Gradescope."""
     from grader.course.assignment import Assignment
     from grader.course.folder import Course
     from grader.course.gradescope.bundle import write_bundle
