@@ -8,6 +8,7 @@ import sysconfig
 import textwrap
 from dataclasses import replace
 from pathlib import Path
+from subprocess import PIPE
 
 import psutil
 import pytest
@@ -16,6 +17,7 @@ from grader.authoring.bank import solution_cell
 from grader.checking.examiner import Examiner
 from grader.checking.extract import Work
 from grader.isolation.limits import Limits
+from grader.isolation.watchdog import TICK, Watchdog
 from grader.isolation.worker import Setup, Worker
 from grader.paths import SOLUTIONS
 from tests.support import NORM
@@ -167,3 +169,16 @@ def test_a_worker_that_dies_is_replaced():
         assert attempt(worker, "pass").passed
         max(before, key=lambda process: (process.create_time(), process.pid)).kill()
         assert attempt(worker, "pass").passed
+
+
+def test_the_time_that_python_takes_to_start_is_not_the_answers(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", "print(flush=True); input()"], stdin=PIPE, stdout=PIPE) as idle:
+        idle.stdout.readline()
+        watchdog = Watchdog(idle.pid, tmp_path, Limits(seconds=2), allowance=0, watch_memory=False)
+        try:
+            assert not any(watchdog.tick(starting=True) for _ in range(int(60 / TICK)))
+            assert watchdog.tick(starting=False) is None
+            # Once it runs, an answer cannot go back to starting.
+            assert any(watchdog.tick(starting=True) for _ in range(int(60 / TICK)))
+        finally:
+            idle.kill()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
@@ -28,16 +29,19 @@ def do_job(folder: Path, confine: Callable[[], None]) -> NoReturn:
         with (folder / REPLY).open("wb") as reply:
             os.chdir(folder / SCRATCH)
             nothing = os.open(os.devnull, os.O_RDWR)
-            for stream in (0, 1, 2):
-                os.dup2(nothing, stream)
             _limit_resources(request["limits"], device)
             with speaking(request["language"]):
                 confine()
+                for stream in (0, 1, 2):
+                    os.dup2(nothing, stream)
                 reply.write(STARTED)
                 reply.flush()
                 seen = observe(program, EXERCISES[program.name], cases, device, request["probing"])
             reply.write(pack([[vars(run) for run in runs] for runs in seen.runs]))
         os._exit(0)
+    except Exception:
+        # This reaches the log only if the answer has not started, and then tells why.
+        traceback.print_exc()
     finally:
         # Neither the answer's threads nor its exit handlers get to run.
         os._exit(1)

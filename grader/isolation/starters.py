@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from grader.errors import GraderError
-from grader.isolation.job import SCRATCH
+from grader.isolation.job import REPLY, SCRATCH
 from grader.paths import PACKAGE
 
 # What Python and torch need in order to start. The instructor's other variables never reach an answer.
@@ -79,6 +79,9 @@ class WarmStarter:
         self._orders.write(b"j")
         return int(self._report())
 
+    def is_starting(self) -> bool:
+        return False
+
     def wait(self, seconds: float) -> int | None:
         return int(self._report()) if select.select([self._reports], [], [], seconds)[0] else None
 
@@ -94,7 +97,7 @@ class WarmStarter:
 
 
 class ColdStarter:
-    # Seconds added to the limit, for importing torch and waking a GPU.
+    # Seconds added to the limit, for what torch loads on first use, and for waking a GPU.
     allowance = 20.0
 
     def __init__(self, folder: Path, device: str) -> None:
@@ -107,6 +110,10 @@ class ColdStarter:
     def start(self) -> int:
         self._process = _launch("job", self._folder, self._device)
         return self._process.pid
+
+    def is_starting(self) -> bool:
+        """Say whether Python and torch are still loading, which can take a minute where each file is scanned."""
+        return not (self._folder / REPLY).stat().st_size
 
     def wait(self, seconds: float) -> int | None:
         assert self._process

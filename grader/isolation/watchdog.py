@@ -13,6 +13,7 @@ from grader.language import _
 
 TICK = 0.25
 _MAX_FILES = 1000
+_MAX_START_SECONDS = 300
 
 
 class Watchdog:
@@ -20,8 +21,10 @@ class Watchdog:
         self._pid, self._scratch, self._limits = pid, scratch, limits
         self._allowance, self._watch_memory = allowance, watch_memory
         self._computing = self._sleeping = 0.0
+        # The time that went by before the answer ran.
+        self._for_starting, self._starting = 0.0, True
 
-    def tick(self) -> Observation | None:
+    def tick(self, starting: bool) -> Observation | None:
         """Look at the job, once per TICK. Return why it must stop, if it must."""
         resident = 0
         with suppress(psutil.Error):
@@ -35,8 +38,11 @@ class Watchdog:
             if not waiting:
                 self._sleeping += max(0.0, TICK - (computing - self._computing))
             self._computing = computing
-        limits = self._limits
-        if self._computing + self._sleeping > limits.seconds + self._allowance:
+        limits, spent = self._limits, self._computing + self._sleeping
+        self._starting = self._starting and starting
+        if self._starting:
+            self._for_starting = min(spent, _MAX_START_SECONDS)
+        if spent - self._for_starting > limits.seconds + self._allowance:
             return Observation.timed_out(limits.seconds)
         # Half as much again, for torch itself. On Linux the kernel refuses the memory sooner.
         if self._watch_memory and resident > 1.5 * limits.memory_mb * 2**20:

@@ -104,7 +104,7 @@ class Worker:
         with (self._folder / REPLY).open("rb") as file:
             started, reply = file.read(len(STARTED)), file.read(self.setup.limits.output_mb * 2**20)
         if started != STARTED:
-            raise WorkerFault(f"a job could not be started. {last_words(self._folder)}".strip())
+            raise WorkerFault(f"a job could not be started (exit code {code}). {last_words(self._folder)}".strip())
         return stopped or _read_reply(reply, len(cases)) or self._crash(code)
 
     def _pack_cases(self, cases: Sequence[Case]) -> bytes:
@@ -119,7 +119,7 @@ class Worker:
         pid = starter.start()
         watchdog = Watchdog(pid, self._folder / SCRATCH, setup.limits, starter.allowance, setup.device.type == "cpu")
         while (code := starter.wait(TICK)) is None:
-            stopped = stopped or watchdog.tick()
+            stopped = stopped or watchdog.tick(starter.is_starting())
             if stopped or self._cancelled:
                 starter.kill()
         if self._cancelled:
