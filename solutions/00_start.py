@@ -208,7 +208,7 @@ check(stretch_rows)
 #
 # **By hand.** Both can turn `[[0, 1, 2], [3, 4, 5]]` into shape `(3, 2)`. Write down the two results.
 
-# %% tags=["figure"]
+# %% tags=["experiment"]
 six = torch.arange(6).view(2, 3)
 plots.heatmaps(
     {"six.view(3, 2)": six.view(3, 2), "six.transpose(0, 1)": six.transpose(0, 1)},
@@ -514,9 +514,6 @@ if ready(nudge_logits):
 # Repeat the step, and you have a training loop. We fit your polynomial, of degree 3, to a wave. The loss is the mean
 # of the squared errors. `seed()` makes the random numbers repeatable, and `device` is where the tensors live: your
 # graphics card (GPU) if you have one, or else the main processor (CPU).
-#
-# **Predict.** We try the rates 0.02, 0.6 and 0.92. Which one ends with the lowest loss? And what becomes of the
-# rate 0.6 if we forget `zero_grad`?
 
 # %% tags=["experiment"]
 seed()
@@ -539,6 +536,10 @@ def fit_wave(lr: float, clear: bool = True) -> tuple[list[float], Tensor]:
     return losses, model(points)
 
 
+# %% [markdown]
+# **Predict.** We try the rates 0.02, 0.6 and 0.92. Which one ends with the lowest loss? And what becomes of the
+# rate 0.6 if we forget `zero_grad`?
+
 # %% tags=["experiment"]
 if ready(LearnedPolynomial):
     runs = {f"lr {lr}": fit_wave(lr) for lr in (0.02, 0.6, 0.92)} | {"0.6, no zero_grad": fit_wave(0.6, clear=False)}
@@ -554,9 +555,9 @@ if ready(LearnedPolynomial):
     expect(uncleared > 10 * good, "without zero_grad the loss does not settle")
 
 # %% [markdown]
-# The loss axis is logarithmic. The small rate creeps. The middle one fits the wave. The large one jumps over the
-# valley and lands higher on the other side, again and again. Where that starts depends on the model and the data:
-# we chose these three rates for this wave.
+# The loss axis is logarithmic. The small rate creeps. The middle one fits the wave. The large one starts well. But
+# it jumps over the valley and lands higher on the other side, again and again, until the loss explodes. Which rate is
+# too large depends on the model and the data: we chose these three for this wave.
 #
 # Without `zero_grad`, each step also repeats all the steps before it. The coefficients swing to and fro and never
 # settle, and no error message tells you why.
