@@ -355,7 +355,7 @@ if ready(TokenEmbedding):
     embed = training.initialise(TokenEmbedding(4, 3))  # sets every parameter afresh
     embed(torch.tensor([3, 0, 3])).sum().backward()
     for word, row in zip(words, embed.weight.grad.tolist(), strict=True):
-        print(f"{word:>5}: {row}")
+        print(row, word)
     expect(embed.weight.grad[:, 0].tolist() == [1, 0, 0, 2], "a row gets a gradient once for each lookup")
 
 # %% [markdown]
@@ -417,16 +417,17 @@ if ready(TokenEmbedding, cosine_similarity):
     expect(gaps[1] > 0.6, "after training, words of one group point the same way")
     expect(abs(gaps[0]) < 0.4 and abs(gaps[2]) < 0.4, "there are no groups before training, or on shuffled text")
 
+# %% [markdown]
+# Those are means. Here is every pair, after training on the text in order. Find `dog` with `cat`, and `dog` with `runs`.
+
+# %% tags=["experiment"]
+if ready(TokenEmbedding, cosine_similarity):
     names = word_vectors.GROUPED_WORDS  # the first 16 words of the vocabulary
     cosines = cosine_similarity(trained[:16], trained[:16])
     plots.heatmaps({"Trained on the text": cosines}, "word", "word", "cosine similarity", columns=names, rows=names)
     dog, cat, runs, black, white = (names.index(word) for word in ("dog", "cat", "runs", "black", "white"))
     expect(cosines[dog, cat] > cosines[dog, runs], "dog is nearer to cat than to runs")
     expect(cosines[black, white] > 0.5, "black and white are close")
-
-    wolf = vocabulary.index("wolf")
-    print(f"The row of 'wolf' moved by {(trained[wolf] - untrained[wolf]).norm():.2f}.")
-    expect(torch.allclose(trained[wolf], untrained[wolf]), "the row of a word that never occurs does not move")
 
 # %% [markdown]
 # The four groups appear, though no label named them. The head sees nothing of a word but its row. `dog` and `cat` are
@@ -435,9 +436,17 @@ if ready(TokenEmbedding, cosine_similarity):
 # apart.
 #
 # So "similar" means **used in the same way**. Our toy language makes that very clean, because the words of a group
-# are fully interchangeable. The vocabulary also holds `wolf`, which occurs in no sentence. Its row did not move at all.
-# In lesson 15 you will look for such neighbours in the table of the real GPT-2.
+# are fully interchangeable. In lesson 15 you will look for such neighbours in the table of the real GPT-2.
 #
+# The vocabulary also holds `wolf`, which occurs in no sentence. How far did training move its row?
+
+# %% tags=["experiment"]
+if ready(TokenEmbedding):
+    wolf = vocabulary.index("wolf")
+    print(f"The row of 'wolf' moved by {(trained[wolf] - untrained[wolf]).norm():.2f}.")
+    expect(torch.allclose(trained[wolf], untrained[wolf]), "the row of a word that never occurs does not move")
+
+# %% [markdown]
 # ## 6. Why multiply by $\sqrt{D}$?
 #
 # The factor belongs together with the table's starting values. Entries with a standard deviation of $1/\sqrt{D}$ give
@@ -461,7 +470,7 @@ if ready(TokenEmbedding):
     seed()
     width, sizes, shares = 512, {}, {}
     embed = TokenEmbedding(32, width, scale=True).to(device)
-    for name, std in [("table with\nstd 1/√D", width**-0.5), ("table with\nstd 1", 1.0)]:
+    for name, std in [("table, std 1/√D", width**-0.5), ("table, std 1", 1.0)]:
         nn.init.normal_(embed.weight, std=std)
         first, second = embed(torch.arange(32, device=device).view(2, 16))  # each (16, D)
         sizes[name] = first.square().mean().sqrt().item()
@@ -469,15 +478,23 @@ if ready(TokenEmbedding):
     sizes["a sine wave"] = torch.arange(1000.0).sin().square().mean().sqrt().item()
 
     plots.bars(sizes, "Size of the entries, with scale=True", "source", "RMS", "{:.2f}")
-    plots.heatmaps(shares, "token of sentence 2", "token of sentence 1", "share after softmax")
     small, large, wave = sizes.values()
     expect(abs(small - 1) < 0.1 and abs(large - 22.6) < 1 and abs(wave - 0.71) < 0.01, "the sizes are 1, 22.6, 0.71")
+
+# %% [markdown]
+# With a standard deviation of 1, the entries have a size of about $\sqrt{512} \approx 22.6$, against 0.71 for a sine
+# wave. The positions would be a whisper.
+#
+# Now the softmax. Each row below shows how one token of the first sentence shares itself out among those of the second.
+
+# %% tags=["experiment"]
+if ready(TokenEmbedding):
+    plots.heatmaps(shares, "token of sentence 2", "token of sentence 1", "share after softmax")
     spread, peaked = (share.amax(dim=-1).mean() for share in shares.values())
     expect(spread < 0.5 and peaked > 0.9, "with std 1, one token in each row takes nearly everything")
 
 # %% [markdown]
-# With a standard deviation of 1, the entries have a size of $\sqrt{512} \approx 22.6$, against 0.71 for a sine wave.
-# The positions would be a whisper. And the softmax is **saturated**: before any training, each row already gives
+# With a standard deviation of 1, the softmax is **saturated**: before any training, each row already gives
 # nearly everything to one random token. Lesson 02 shows why that is hard to learn from.
 #
 # So use the factor and the small starting values together. Some models, such as GPT-2, use no factor at all, and
