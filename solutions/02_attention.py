@@ -295,7 +295,9 @@ if ready(softmax):
 
 # %% [markdown]
 # At a factor of 16 the softmax is **saturated**: one weight is almost 1. A small change to any score now changes
-# almost nothing, so the gradient is almost 0, and the scores stop learning. At what factor does the winner pass 0.9?
+# almost nothing, so the gradient is almost 0, and the scores stop learning.
+#
+# Move the slider. At what factor does the winner pass 0.9?
 
 # %% tags=["experiment"]
 if ready(softmax):
@@ -312,19 +314,29 @@ if ready(softmax):
 # and $k$ are independent, with mean 0 and variance 1. Then $q \cdot k$ is a sum of $D_k$ products, each of
 # variance 1. Variances of independent terms add up, so the sum has variance $D_k$.
 #
-# **Predict.** A random query meets ten random keys of width 512. Without scaling, how large is the largest weight?
+# We test that at four widths. In each of 1,000 trials, a random query meets ten random keys.
+
+# %% tags=["experiment"]
+seed()
+widths, products = [4, 16, 64, 512], {}
+for width in widths:
+    queries, keys = torch.randn(1000, 1, width), torch.randn(1000, 10, width)
+    products[width] = (queries * keys).sum(-1).to(device)  # (1000, 10)
+    print(f"Dk = {width:>3}: the variance of q·k is {products[width].var():5.1f}")
+    expect(abs(products[width].var() / width - 1) < 0.2, "the variance is about Dk")
+
+# %% [markdown]
+# Now we put each trial's ten scores through the softmax, unscaled and scaled. We note the largest weight, and the
+# length of its gradient, which says how much it responds to the scores.
+#
+# **Predict.** At a width of 512 and without scaling, how large is the largest weight?
 
 # %% tags=["experiment"]
 if ready(softmax):
-    seed()
-    widths = [4, 16, 64, 512]
     largest, slope = {"unscaled": [], "scaled": []}, {"unscaled": [], "scaled": []}
     for width in widths:
-        products = (torch.randn(1000, 1, width) * torch.randn(1000, 10, width)).sum(-1).to(device)  # 1000 trials
-        print(f"Dk = {width:>3}: the variance of q·k is {products.var():.1f}")
-        expect(abs(products.var() / width - 1) < 0.2, "the variance is about Dk")
         for name, divisor in [("unscaled", 1), ("scaled", width**0.5)]:
-            logits = (products / divisor).requires_grad_()
+            logits = (products[width] / divisor).requires_grad_()
             top = softmax(logits).amax(dim=-1)
             top.sum().backward()
             largest[name].append(top.median().item())
