@@ -487,7 +487,7 @@ if ready(SinusoidalPositions, LearnedPositions, TokenEmbedding, scaled_dot_produ
 # Without positions, the model can only bet on the digits that are common in the row. With either kind, it learns the
 # stripe just below the diagonal: each query looks one step back. (Row 0 has no task, so it looks anywhere.)
 #
-# Our learned table has 16 rows, and we trained on 12 tokens. **Predict.** What happens on 16?
+# Our learned table has 16 rows, and we trained on 12 tokens. One more backward pass shows which rows that leaves out.
 
 # %% tags=["experiment"]
 if ready(SinusoidalPositions, LearnedPositions, TokenEmbedding, scaled_dot_product_attention):
@@ -496,12 +496,17 @@ if ready(SinusoidalPositions, LearnedPositions, TokenEmbedding, scaled_dot_produ
     look_back_loss(model).backward()
     untouched = (model.positions.weight.grad == 0).all(dim=-1).nonzero().flatten().tolist()
     print("rows that get no gradient in training:", untouched)
+    expect(untouched == [12, 13, 14, 15], "the last four rows are never trained")
 
+# %% [markdown]
+# **Predict.** What happens when we give this model 16 tokens?
+
+# %% tags=["experiment"]
+if ready(SinusoidalPositions, LearnedPositions, TokenEmbedding, scaled_dot_product_attention):
     digits = torch.randint(10, (500, 16)).to(device)
     right = (model(digits)[0][:, 1:].argmax(dim=-1) == digits[:, :-1]).float().mean(dim=0)
     title = "Learned positions: trained on 12 tokens, tested on 16"
     plots.curves({"learned": right}, title, "position", "share right", x=list(range(1, 16)), levels={"guessing": 0.1})
-    expect(untouched == [12, 13, 14, 15], "the last four rows are never trained")
     expect(right[:11].mean() > 0.8 and right[11:].mean() < 0.4, "the model fails at the positions that it never saw")
 
 # %% [markdown]
