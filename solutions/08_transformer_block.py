@@ -342,9 +342,6 @@ check(PreLNBlock)
 # PyTorch ships the block as `nn.TransformerEncoderLayer`. It is Post-LN unless you pass `norm_first=True`. It keeps
 # the query, key and value projections in one matrix, and has other names for the rest. A `state_dict` is a module's
 # parameters by name, so we can rename yours and load them into it.
-#
-# In this layer's mask, `True` means *blocked*, so we flip ours with `~`. We compare without dropout, which PyTorch also
-# applies to the attention weights and inside the FFN.
 
 
 # %%
@@ -361,6 +358,10 @@ def pytorch_twin(block: nn.Module, norm_first: bool) -> nn.Module:
     twin.load_state_dict(state)
     return twin
 
+
+# %% [markdown]
+# In this layer's mask, `True` means *blocked*, so we flip ours with `~`. We compare without dropout, which PyTorch also
+# applies to the attention weights and inside the FFN.
 
 # %% tags=["experiment"]
 if ready(PostLNBlock, PreLNBlock, causal_mask):
@@ -380,6 +381,9 @@ if ready(PostLNBlock, PreLNBlock, causal_mask):
 #
 # Two more things must survive the stacking. Under a causal mask, no head of any layer may let a later token affect
 # an earlier one. And the gradient must get back to the first layer.
+#
+# One backward pass tests both. We stack six blocks, and take a loss from the output at position 4 alone. Its gradient
+# should reach the input at positions 0 to 4, and be zero at the later ones.
 
 # %% tags=["experiment"]
 if ready(PostLNBlock, causal_mask):
@@ -591,8 +595,8 @@ if ready(PostLNBlock, PreLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPosit
 # ## Experiment 4: learning by heart
 #
 # One part is still untested: dropout. We give Pre-LN models of 1, 2 and 4 layers only the first 1,000
-# characters of the text, and let them see those about 40 times over. Then we measure the loss in eval mode, on that
-# text and on the 2,000 characters that follow it.
+# characters of the text, and let them see those about 40 times over. A second model of 4 layers trains with dropout,
+# at a rate of 0.3. Then we measure the loss in eval mode, on that text and on the 2,000 characters that follow it.
 #
 # **Predict.** Which model does best on the text that it has seen? Is the same one best on new text?
 

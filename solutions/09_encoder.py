@@ -58,10 +58,10 @@ diagrams.model_map("embedding", "positions", "block")
 # sentence*. They are called **contextual vectors**. With $E$ the embedding table, $P$ the sinusoidal table and $N$
 # blocks:
 #
-# $$x_0 = \mathrm{Dropout}\big(\sqrt{D}\,E[\mathrm{ids}] + P[:T]\big) \qquad
-# x_n = \mathrm{Block}_n(x_{n-1}) \quad \text{for } n = 1, \dots, N$$
+# $$h_0 = \mathrm{Dropout}\big(\sqrt{D}\,E[\mathrm{ids}] + P[:T]\big) \qquad
+# h_n = \mathrm{Block}_n(h_{n-1}) \quad \text{for } n = 1, \dots, N$$
 #
-# The ids have shape `(B, T)`, and every $x_n$ has shape `(B, T, D)`. The output is $x_N$. The blocks, also called
+# The ids have shape `(B, T)`, and every $h_n$ has shape `(B, T, D)`. The output is $h_N$. The blocks, also called
 # **layers**, all have the same design, but each has weights of its own. They are Post-LN blocks, as in the paper.
 # Such a block ends in a norm, so the stack needs no further one.
 
@@ -195,7 +195,7 @@ if ready(Encoder):
 # ## Experiment: two banks
 #
 # We send both phrases through a small encoder with random weights, and measure the distance between the two
-# vectors for "bank" after each layer. `hidden_states` collects $x_0$ to $x_N$ as your encoder runs.
+# vectors for "bank" after each layer. `hidden_states` collects $h_0$ to $h_N$ as your encoder runs.
 #
 # **Predict.** What is the distance before the first layer? What becomes of it under a causal mask?
 
@@ -263,7 +263,8 @@ if ready(Encoder, causal_mask, padding_mask):
 #
 # $$s = \frac{\sum_t k_t \, x_t}{\sum_t k_t}$$
 #
-# Each $x_t$ has shape `(D,)`, and so has $s$. Turning many vectors into one is called **pooling**.
+# Here $x_t$ is the contextual vector at position $t$. It has shape `(D,)`, and so has $s$. Turning many vectors into
+# one is called **pooling**.
 #
 # **By hand.** A sentence has the vectors `[1, 2]` and `[3, 6]`, then one padded position that holds `[8, 1]`. What
 # is $s$?
@@ -361,8 +362,8 @@ print(f"an even guess among 12: {-math.log(1 / 12):.3f}")
 #
 # <details><summary>Hint 1</summary>
 #
-# In lesson 00, `F.cross_entropy` took logits of shape `(N, V)` and labels of shape `(N,)`. It always looks for the
-# classes on axis 1. What is on axis 1 of your logits, and what is $N$ here?
+# In lesson 00, `F.cross_entropy` took one row of $V$ logits and one label for each example. It always looks for the
+# classes on axis 1. What is on axis 1 of your logits, and how many examples are there here?
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -442,7 +443,8 @@ if ready(Encoder, causal_mask, train_step):
         seed()
         models[name] = initialise(Tagger(causal))
         loss_curves[name], accuracy[name] = learn(models[name], "largest", f"largest, {name}")
-    print({name: f"{share.mean():.1%}" for name, share in accuracy.items()})
+    for name, shares in accuracy.items():
+        print(f"{name}: {shares.mean():.1%} right")
 
     plots.panels(
         plots.Panel(loss_curves, "Learning to name the largest", "step", "loss", levels={"even guess": math.log(12)}),
@@ -494,9 +496,15 @@ if ready(Encoder, causal_mask, train_step):
         if kind == "uniform":
             for parameter in model.encoder.layers[0].attn.q_proj.parameters():
                 parameter.requires_grad_(False).zero_()
-        curves[task][f"{kind} attention"], shares = learn(model, task, f"{task}, {kind}")
+        curves[task][f"{kind} attention"], shares = learn(model, task, f"{task}, {kind} attention")
         scores[task, kind] = shares.mean().item()
 
+# %% [markdown]
+# Two tasks and two kinds of attention make four runs. The cell trained three, and took the fourth from the last
+# experiment. Where the two curves of a task end together, learning where to look has gained nothing.
+
+# %% tags=["experiment"]
+if ready(Encoder, causal_mask, train_step):
     plots.panels(*(plots.Panel(curves[task], f"Task: {task}", "step", "loss") for task in tasks))
     for (task, kind), score in scores.items():
         print(f"{task}, {kind} attention: {score:.1%} right")
