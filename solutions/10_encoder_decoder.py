@@ -126,19 +126,7 @@ for row in toy.source.encode(["猫が犬を見た", "庭で猫を犬が見た"])
 # %% tags=["figure"]
 diagrams.chain(
     "The decoder block",
-    [
-        "x",
-        "self-\nattention",
-        "+",
-        "norm 1",
-        "cross-attention\nto the memory",
-        "+",
-        "norm 2",
-        "FFN",
-        "+",
-        "norm 3",
-        "y",
-    ],
+    ["x", "self-\nattention", "+", "norm1", "cross-attention\nto the memory", "+", "norm2", "FFN", "+", "norm3", "y"],
     skips=[(0, 2), (3, 5), (6, 8)],
     lit=[4, 5, 6],
 )
@@ -510,7 +498,7 @@ check(greedy_decode)
 # %% [markdown]
 # ## Experiment 1: your own translator
 #
-# The next cell puts your five answers to work. The loop is that of lesson 09, with one addition: the learning rate
+# The next two cells put your five answers to work. The loop is that of lesson 09, with one addition: the learning rate
 # rises over the first 50 steps (the warm-up of lesson 08), and falls to 0 over the second half, so that the model
 # settles.
 
@@ -536,6 +524,10 @@ def fit(model: nn.Module, corpus: Corpus, steps: int, batch_size: int, lr: float
         losses.append(loss.item())
     model.eval()
     return losses
+
+
+# %% [markdown]
+# `fit` uses teacher forcing. The test does not: `translate` gets only the source, and writes with your `greedy_decode`.
 
 
 # %%
@@ -598,6 +590,12 @@ def show_translation(sentence: str) -> None:
 if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     show_translation("庭で猫に花を大きい犬があげた")
 
+# %% [markdown]
+# One picture could be luck. So we go through all the held-out sentences, and count how often the row of an English
+# noun has its largest weight on the Japanese noun.
+
+# %% tags=["experiment"]
+if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     src = toy.source.encode(toy_sources).to(device)
     inputs, labels = shift_targets(toy.target.encode(toy_targets).to(device))
     found = translation_plots.nouns_found(toy, translation_plots.cross_attention(translator, src, inputs), src, labels)
@@ -647,6 +645,12 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     print(f"Exactly right: {exact:.0%} with source positions, {orderless_exact:.0%} without")
     expect(orderless_exact < 0.6 * exact, "without source positions, the score falls by more than a third")
 
+# %% [markdown]
+# To see what goes wrong, we give both models two sentences with the same words and opposite meanings: "the cat saw
+# the dog" and "the dog saw the cat".
+
+# %% tags=["experiment"]
+if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     twins = ["猫が犬を見た", "犬が猫を見た"]
     with_positions, without = translate(translator, toy, twins), translate(orderless, toy, twins)
     for japanese, first, second in zip(twins, with_positions, without, strict=True):
@@ -698,6 +702,10 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     real_translator = new_model(real, **shape)
     real_losses = fit(real_translator, real, **schedule)
     plots.curves({"loss": training.smoothed(real_losses)}, f"Real sentences, {setting} setting", "step", "loss")
+
+# %% [markdown]
+# Now we translate the held-out sentences. A score needs a yardstick, so we also score each translation against the
+# reference of *another* sentence. That shows what BLEU gives for English that has nothing to do with the source.
 
 # %% tags=["experiment"]
 if ready(Transformer, shift_targets, sequence_loss, greedy_decode):

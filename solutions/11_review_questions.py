@@ -432,7 +432,7 @@ if ready(q4, CharTokenizer, Encoder, causal_mask):
     with torch.no_grad():
         for name, model in models.items():
             for way, logits in [("whole window", model(inputs)), ("as if writing", q4(model, inputs))]:
-                tested[f"{name},\n{way}"] = F.cross_entropy(logits.flatten(0, 1), labels.flatten()).item()
+                tested[f"{name}\n{way}"] = F.cross_entropy(logits.flatten(0, 1), labels.flatten()).item()
 
     plots.bars(tested, "Loss on held-out text", "model and way of testing", "loss", "{:.2f}")
     blind = math.log(tokenizer.vocab_size)

@@ -4,7 +4,7 @@ import difflib
 import random
 import unicodedata
 
-from grader.columns import pad
+from grader.columns import is_wide, pad
 from grader.errors import GraderError
 from grader.language import N_, _
 
@@ -40,10 +40,15 @@ def gloss(word: str) -> str:
 def word_list() -> str:
     """Return every word with its meaning, a line for each kind."""
     return "\n".join(
-        pad(f"{_(kind)}:", 20)
+        _heading(_(kind))
         + ", ".join(f"{word} {_(meaning) if words is PARTICLES else meaning}" for word, meaning in words.items())
         for kind, words in _KINDS.items()
     )
+
+
+def _heading(kind: str) -> str:
+    # A browser's wide characters are not exactly two columns wide, so only wide spaces line them up.
+    return f"{kind}：".ljust(10, "\N{IDEOGRAPHIC SPACE}") if all(map(is_wide, kind)) else pad(f"{kind}:", 20)
 
 
 def sentences(count: int) -> list[tuple[str, str]]:

@@ -165,10 +165,7 @@ def _reply(question: int, choice: object) -> str:
     # NFKC turns the full-width letters of a Japanese keyboard into plain ones.
     letter = unicodedata.normalize("NFKC", choice).strip(_AROUND).lower() if isinstance(choice, str) else ""
     if letter not in replies.to:
-        *others, last = replies.to
-        return _("Choose one: put {letters} or {last} between the quotes, then run this cell again.").format(
-            letters=", ".join(others), last=last
-        )
+        return _("Choose one: put a, b, c or d between the quotes, then run this cell again.")
     verdict = (
         _("✓ Yes, ({letter}).").format(letter=letter)
         if letter == replies.right
