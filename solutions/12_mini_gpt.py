@@ -104,7 +104,7 @@ diagrams.chain(
 # %% [markdown]
 # The map at the top still shows the paper's Post-LN block, but from here on ours are Pre-LN.
 #
-# Two things in the last line were not in your `Encoder`.
+# Two things in the last formula were not in your `Encoder`.
 #
 # **A final norm.** A Pre-LN block normalises what its sublayers read, but never the sum that it passes on. So we
 # normalise that sum once, at the end.
@@ -303,7 +303,8 @@ tiny = Setting(d_model=16, n_heads=2, d_ff=32, n_layers=1, max_len=16, steps=60,
 
 def tiny_run(seed_value: int) -> TrainingRun:
     seed(seed_value)
-    return TrainingRun(training.initialise(MiniGPT(V, *tiny.sizes, tiny.dropout)), ids[:20_000], tiny)  # on the CPU
+    model = training.initialise(MiniGPT(V, *tiny.sizes, tiny.dropout))  # on the CPU
+    return TrainingRun(model, ids[:20_000], tiny)
 
 
 if ready(MiniGPT, CharTokenizer):
@@ -318,6 +319,9 @@ if ready(MiniGPT, CharTokenizer):
     runs["resumed without Adam's state"].optimizer.state.clear()
     for name, each in runs.items():
         each.train(label=name)
+
+# %% [markdown]
+# The two resumed runs had only 30 steps left to do. Now we compare each run's weights with those of the run in one go.
 
 # %% tags=["experiment"]
 if ready(MiniGPT, CharTokenizer):
@@ -454,11 +458,12 @@ if ready(MiniGPT, CharTokenizer, next_token_probs):
 
 # %% tags=["experiment"]
 if ready(MiniGPT, CharTokenizer, next_token_probs):
+    style = {"description_width": "7em"}
 
     @interact(
-        temperature=SelectionSlider(options=[0.1, 0.3, 0.5, 0.8, 1.0, 1.5, 3.0], value=3.0),
-        top_k=SelectionSlider(options=sorted({1, min(3, V), min(5, V), min(10, V), V}), value=V),
-        top_p=SelectionSlider(options=[0.1, 0.3, 0.5, 0.7, 0.9, 1.0], value=1.0),
+        temperature=SelectionSlider(options=[0.1, 0.3, 0.5, 0.8, 1.0, 1.5, 3.0], value=3.0, style=style),
+        top_k=SelectionSlider(options=sorted({min(k, V) for k in (1, 3, 5, 10, V)}), value=V, style=style),
+        top_p=SelectionSlider(options=[0.1, 0.3, 0.5, 0.7, 0.9, 1.0], value=1.0, style=style),
     )
     def show_choices(temperature: float, top_k: int, top_p: float) -> None:
         steered = next_token_probs(next_logits, temperature, top_k, top_p)
@@ -755,7 +760,8 @@ check(CachedGPT)
 # %% tags=["experiment"]
 if ready(MiniGPT, CharTokenizer, CachedGPT):
     cached = CachedGPT(V, *setting.sizes, setting.dropout).to(device).eval()
-    cached.load_state_dict(gpt.state_dict(), strict=False)  # not strict: `cached` may have extra buffers
+    # not strict: `cached` may have extra buffers
+    cached.load_state_dict(gpt.state_dict(), strict=False)
     six, errors = run.held_out_ids[None, :6], []
     for chunks, remember in [([3, 1, 2], True), ([1] * 6, True), ([3, 1, 2], False)]:
         caches, pieces = None, []
@@ -804,11 +810,11 @@ if ready(MiniGPT, next_token_probs, generate, CachedGPT):
     plots.curves(milliseconds, "The cost of one more token", "tokens so far", "milliseconds in the model")
     slow, fast = seconds.values()
     print(f"256 tokens: {slow.sum():.2f} s without the cache, {fast.sum():.2f} s with it")
-    print(
-        f"That is {slow.sum() / fast.sum():.1f} times as fast; for the last 20, {slow[-20:].sum() / fast[-20:].sum():.1f}."
-    )
-    expect(1.5 < slow.sum() / fast.sum() < 64, "the cache is faster, but far less than 128 times")
-    expect(slow[-20:].sum() / fast[-20:].sum() > slow[:20].sum() / fast[:20].sum(), "the gain grows with the length")
+    gain = slow.sum() / fast.sum()
+    early, late = slow[:20].sum() / fast[:20].sum(), slow[-20:].sum() / fast[-20:].sum()
+    print(f"That is {gain:.1f} times as fast; for the last 20, {late:.1f}.")
+    expect(1.5 < gain < 64, "the cache is faster, but far less than 128 times")
+    expect(late > early, "the gain grows with the length")
 
 # %% [markdown]
 # The full pass gets dearer with every token, and the cached step hardly does. So the gain grows with the length of the
@@ -829,7 +835,8 @@ my_prompt = "BRUTUS.\nWhat is the" if text_file is None else text[:10]
 if ready(MiniGPT, CharTokenizer, next_token_probs, generate):
     try:
         my_ids = writing.encode_prompt(my_prompt, tokenizer).to(device)
-        print(tokenizer.decode(generate(gpt, my_ids, 300, setting.max_len, temperature=0.8, top_p=0.9)[0].tolist()))
+        continued = generate(gpt, my_ids, 300, setting.max_len, temperature=0.8, top_p=0.9)
+        print(tokenizer.decode(continued[0].tolist()))
     except GraderError as problem:
         print(problem)
 
