@@ -220,7 +220,7 @@ check(SwiGLU)
 #
 # <details><summary>Answer</summary>
 #
-# It has $3 D \, d_{ff}$ weights, so $d_{ff} = 8D/3$. That is why the model of lesson 15 has $D = 576$ and
+# It has $3 D \, d_{ff}$ weights, so $d_{ff} = 8D/3$. That is why SmolLM2, in lesson 15, has $D = 576$ and
 # $d_{ff} = 1536$.
 #
 # </details>
@@ -228,7 +228,7 @@ check(SwiGLU)
 # What can a gate do that is new? Let both networks learn to multiply two numbers between -2 and 2. We give them about
 # the same number of parameters, and read the answer from their first output.
 #
-# **Predict.** Which does better? And what happens when we then ask for the squares of numbers up to 6?
+# **Predict.** Which does better?
 
 
 # %% tags=["experiment"]
@@ -238,19 +238,29 @@ def product_error(network: nn.Module, count: int = 256) -> Tensor:
 
 
 if ready(SwiGLU, FeedForward):
-    a = torch.linspace(-6, 6, 121, device=device)
-    squares, inside, outside = {"a × a": a * a}, {}, {}
-    for name, network in {"ReLU FFN": FeedForward(2, 12), "SwiGLU": SwiGLU(2, 10)}.items():
+    networks, inside = {"ReLU FFN": FeedForward(2, 12), "SwiGLU": SwiGLU(2, 10)}, {}
+    for name, network in networks.items():
         seed()
         training.initialise(network).to(device)
         training.train(network, lambda network=network: product_error(network), steps=500, lr=0.02, label=name)
-        squares[name] = network(torch.stack([a, a], dim=1))[:, 0]
-        inside[name], outside[name] = product_error(network, 4000).item(), (squares[name] - a * a).abs().max().item()
-        print(
-            f"mean squared error between -2 and 2: {inside[name]:.5f}; worst square up to 6: off by {outside[name]:.1f}"
-        )
-    plots.curves(squares, "Trained between -2 and 2, tested up to 6", "a", "output for the input (a, a)", x=a)
+        inside[name] = product_error(network, 4000).item()
+        print(f"mean squared error between -2 and 2: {inside[name]:.5f}")
     expect(inside["SwiGLU"] < inside["ReLU FFN"] / 3, "SwiGLU multiplies more exactly")
+
+# %% [markdown]
+# Both have learned it, and SwiGLU more exactly. Now we give each the same number twice, so that it should return a square.
+#
+# **Predict.** What happens for numbers up to 6, far beyond those that they were trained on?
+
+# %% tags=["experiment"]
+if ready(SwiGLU, FeedForward):
+    a = torch.linspace(-6, 6, 121, device=device)
+    squares, outside = {"a × a": a * a}, {}
+    for name, network in networks.items():
+        squares[name] = network(torch.stack([a, a], dim=1))[:, 0]
+        outside[name] = (squares[name] - a * a).abs().max().item()
+        print(f"{name:>8}: the worst square is off by {outside[name]:.1f}")
+    plots.curves(squares, "Trained between -2 and 2, tested up to 6", "a", "output for the input (a, a)", x=a)
     expect(outside["SwiGLU"] < outside["ReLU FFN"] / 2, "SwiGLU stays nearer to the curve beyond its training range")
 
 # %% [markdown]
@@ -382,8 +392,8 @@ if ready(apply_rope, sinusoidal_table):
     expect(scores["Queries and keys turned"].std() > 0.3, "rotary scores do depend on the distance")
 
 # %% [markdown]
-# Each diagonal has one colour. That holds for any words and any weights, because the turn comes *after* the
-# projections. The model does not have to learn it.
+# On the left, the colour changes along a diagonal. On the right, each diagonal has one colour. That holds for any words
+# and any weights, because the turn comes *after* the projections. The model does not have to learn it.
 #
 # A key's turn depends on its own position alone. So it is turned once, when it arrives, and stays in the cache as it is.
 #
@@ -426,7 +436,7 @@ if ready(apply_rope, attend_with_cache):
 # Either will do for a new model. But trained weights fit only the pairing and the base that they were trained with,
 # and those of lesson 15 were trained with halves.
 #
-# **Check yourself.** A friend's code pairs the halves, and ours is what was wanted. Would the picture with the diagonals
+# **Self-check.** A friend's code pairs the halves, and ours is what was wanted. Would the picture with the diagonals
 # reveal the mistake?
 #
 # <details><summary>Answer</summary>
@@ -529,15 +539,14 @@ modern.head_groups(n_heads=6, groups=[6, 2, 1])
 # The heads of one group ask different questions of the same keys, so each still has its own attention weights. The
 # projections for keys and values shrink too: they make $G \cdot D_h$ features, not $D$.
 #
-# **By hand.** The model of lesson 15 has 30 layers, with $H = 9$, $G = 3$ and $D_h = 64$. Which key/value head does
+# **By hand.** SmolLM2, in lesson 15, has 30 layers, with $H = 9$, $G = 3$ and $D_h = 64$. Which key/value head does
 # query head 5 use, counting from 0? How many numbers does one token add to the cache? Then run the cell.
 
 # %%
 for groups in (9, 3, 1):
     numbers = 2 * 30 * groups * 64  # a key and a value, in each layer and group
-    print(
-        f"G = {groups}: {numbers:6,} numbers a token; {numbers * 4 * 8192 / 1e6:5,.0f} MB for 8,192 tokens in float32"
-    )
+    megabytes = numbers * 4 * 8192 / 1e6
+    print(f"G = {groups}: {numbers:6,} numbers a token; {megabytes:5,.0f} MB for 8,192 tokens in float32")
 print(f"The model's 135 million parameters: {135e6 * 4 / 1e6:.0f} MB")
 
 # %% [markdown]
@@ -602,7 +611,8 @@ class ModernAttention(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         q = split_heads(self.q_proj(x), 4)  # (B, H, T, Dh)
-        k, v = split_heads(self.k_proj(x), self.groups), split_heads(self.v_proj(x), self.groups)  # (B, G, T, Dh)
+        k = split_heads(self.k_proj(x), self.groups)  # (B, G, T, Dh)
+        v = split_heads(self.v_proj(x), self.groups)
         if self.kind == "rotary":
             q, k = apply_rope(q), apply_rope(k)
         if self.kind == "ALiBi":
@@ -611,6 +621,11 @@ class ModernAttention(nn.Module):
         else:
             output, _ = grouped_query_attention(q, k, v, mask)
         return self.out_proj(merge_heads(output))
+
+
+# %% [markdown]
+# The block is the Pre-LN block of lesson 08, with the new norm and the new FFN. In the model around it, only the two
+# kinds that are tables add anything to the embeddings.
 
 
 # %%
@@ -630,7 +645,8 @@ class ModernGPT(nn.Module):
     def __init__(self, vocab_size: int, kind: str, groups: int = 4, d_model: int = 48, max_len: int = 256) -> None:
         super().__init__()
         tables = {"learned": LearnedPositions, "sinusoidal": SinusoidalPositions, "rotary": None, "ALiBi": None}
-        self.embed = TokenEmbedding(vocab_size, d_model, scale=kind == "sinusoidal")  # as loud as the waves: lesson 01
+        # as loud as the waves: lesson 01
+        self.embed = TokenEmbedding(vocab_size, d_model, scale=kind == "sinusoidal")
         self.positions = tables[kind](d_model, max_len) if tables[kind] else nn.Identity()
         self.layers = nn.ModuleList(ModernBlock(d_model, kind, groups) for _ in range(2))
         self.norm = RMSNorm(d_model)
@@ -690,7 +706,7 @@ def show_losses(losses: dict[str, Tensor], title: str) -> None:
     ylabel = "held-out loss, mean of 16 positions"
     plots.curves(in_sixteens, title, "position", ylabel, x=range(8, 256, 16), levels={"bigram": bigram})
     for name, loss in losses.items():
-        print(f"{name:>20}: {loss[:32].mean():.2f} on the first 32 positions, {loss[128:].mean():.2f} on the last 128")
+        print(f"{loss[:32].mean():.2f} on the first 32 positions, {loss[128:].mean():.2f} on the last 128: {name}")
 
 
 if ready(*parts):
@@ -855,4 +871,4 @@ print("positions 256 to 261, in bfloat16:", torch.arange(256, 262).to(torch.bflo
 #   with experiment 1.
 # - Ainslie et al. (2023), [GQA: Training Generalized Multi-Query Transformer Models from Multi-Head Checkpoints](https://arxiv.org/abs/2305.13245).
 # - Chen et al. (2023), [Extending Context Window of Large Language Models via Positional Interpolation](https://arxiv.org/abs/2306.15595).
-# - Touvron et al. (2023), [LLaMA](https://arxiv.org/abs/2302.13971), section 2.2, which puts the first three together.
+# - Touvron et al. (2023), [LLaMA](https://arxiv.org/abs/2302.13971), section 2.2, which puts RMSNorm, SwiGLU and RoPE together.
