@@ -169,6 +169,12 @@ def shape_of(width: int, context: int = CONTEXT) -> tuple[int, ...]:
     return V, width, 2, 4 * width, 1, context
 
 
+# %% [markdown]
+# `run` follows the recipe for one width. Its other arguments let us change one thing at a time: the steps, the amount of
+# text, the learning rate, or the seed, which we call `luck`.
+
+
+# %%
 def run(width: int, steps: int = STEPS, characters: int | None = None, lr: float | None = None, luck: int = 0) -> float:
     """Train a new model on the first `characters` of the training text (or all), and return its validation loss."""
     train_ids, held_out_ids = train_and_held_out()
@@ -606,7 +612,7 @@ if ready(split_budget):
     plans = {"GPT-3 as it was": (175e9, 300e9), "the same budget": split_budget(gpt3_flops)}
     plans["100 times the budget"] = split_budget(100 * gpt3_flops)
     for name, (n_parameters, n_tokens) in plans.items():
-        print(f"{name:>20}: {n_parameters / 1e9:3.0f} billion parameters, {n_tokens / 1e9:6,.0f} billion tokens")
+        print(f"{name:>20}: {round(n_parameters, -9):15,.0f} parameters, {round(n_tokens, -9):18,.0f} tokens")
     same, more = plans["the same budget"][0], plans["100 times the budget"][0]
     expect(same < 175e9 / 3, "the rule asks for less than a third of GPT-3's size")
     expect(math.isclose(more, 10 * same, rel_tol=1e-3), "100 times the budget buys 10 times the size")
@@ -635,7 +641,7 @@ if ready(split_budget):
 # - **A loss is not a skill.** The law says how well a model will guess the next token. It does not say at which size the
 #   model will rhyme, or add, or tell the truth.
 #
-# ## Check yourself
+# ## Self-check
 #
 # 1. You double a large GPT's width, and halve its number of blocks. What happens to its size?
 # 2. A law has a floor of 2 and $\alpha = 0.5$, and your model's loss is 2.4. How much larger must it be to reach 2.1?
