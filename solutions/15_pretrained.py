@@ -251,9 +251,10 @@ check(load_gpt2)
 # at the code. Give both models the same tokens, and compare what comes out of each step, in order. Such a record of
 # one forward pass is a **trace**.
 #
-# We measure a step's **relative error**: the length of the difference between the two results, divided by the length
-# of the right result. Two correct programs add their numbers in different orders, so rounding alone leaves an error
-# of about $10^{-6}$. We call anything above $10^{-4}$ a difference.
+# To stay small, our trace keeps only eight numbers for each token and step: fixed mixtures of the token's features.
+# For each token, we divide the length of the difference between the two models' numbers by the length of the right
+# ones. The largest such ratio is the step's **relative error**. Two correct programs add their numbers in different
+# orders, so rounding alone leaves an error of about $10^{-6}$. We call anything above $10^{-4}$ a difference.
 #
 # **Predict.** We copy a made-up model with four blocks, and transpose one square matrix in `layers.2.attn`. Which
 # steps will differ: that one alone, all from there on, or all?
@@ -360,7 +361,8 @@ if ready(load_gpt2, next_token_probs, generate) and at_hand(gpt2_files):
     seed()
     texts = []
     for setting in [{"top_k": 1}, {"temperature": 0.8, "top_p": 0.9}]:
-        texts.append(gpt2_files.decode(generate(gpt2, ids, 40, 1024, **setting)[0]))  # 40 new tokens; max_len 1024
+        # 40 new tokens; max_len 1024
+        texts.append(gpt2_files.decode(generate(gpt2, ids, 40, 1024, **setting)[0]))
         print(f"{setting}\n{texts[-1]}\n")
     if prompt == "The best way to learn how a machine works is to":
         expect(texts[0].count(prompt) > 1, "the likeliest tokens lead into a loop")
@@ -405,6 +407,13 @@ if ready(load_gpt2) and at_hand(gpt2_files):
     plots.curves({"loss": losses}, "Twelve random tokens, twice", "position to predict", "loss", x=range(1, 24))
     expect(losses[:11].mean() > 9 and losses[14:].mean() < 2.5, "only the repeated tokens can be predicted")
 
+# %% [markdown]
+# The loss collapses as soon as the repeat has begun, although the model has never seen this sequence. How is it done?
+# Among all 144 heads, we search for the one that puts the most weight 1 place back, and for the one that puts the most
+# 11 places back.
+
+# %% tags=["experiment"]
+if ready(load_gpt2) and at_hand(gpt2_files):
     maps, found = layer_trace.attention_maps(gpt2, twice), {}  # (layers, H, T, T)
     for back in (1, 11):
         share = maps.diagonal(-back, dim1=2, dim2=3)[..., -10:].mean(dim=-1)  # over the last 10 queries
@@ -414,8 +423,6 @@ if ready(load_gpt2) and at_hand(gpt2_files):
     plots.heatmaps(found, xlabel="key position", ylabel="query position", scale="attention weight")
 
 # %% [markdown]
-# The loss collapses as soon as the repeat has begun, although the model has never seen this sequence.
-#
 # The head on the left looks at the **previous token**. The one on the right rests on position 0 while it has nothing to
 # find. In the second half it looks 11 back: at the token that *followed* the current one last time. That is just the
 # token to predict. Such a head is called an **induction head**.
@@ -682,6 +689,9 @@ check(interleave_rows)
 # %% [markdown]
 # The rest of loading is renaming, which you have done once, so here it is. This checkpoint stores its linear layers as
 # `nn.Linear` does. It holds 16-bit numbers to save space, and copying them into your model makes them float32.
+#
+# Only the queries and the keys go through your `interleave_rows`, each with its own number of heads. The arguments
+# `reorder` and `eps` are there so that we can make two slips on purpose.
 
 # %%
 LLAMA_NAMES = {
