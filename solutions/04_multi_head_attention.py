@@ -323,6 +323,8 @@ if ready(MultiHeadAttention):
 # of 64 terms take as many multiplications as one of 512. What does grow is the table of attention weights, since
 # each head has its own.
 #
+# One column of the input moved all 8 heads, because we project first and split afterwards.
+#
 # ### The same as PyTorch's?
 #
 # PyTorch has this module built in, with other conventions. It stacks the first three projections into one matrix.
@@ -333,6 +335,7 @@ if ready(MultiHeadAttention):
 if ready(MultiHeadAttention, padding_mask):
     seed()
     ours, theirs = MultiHeadAttention(16, 4), nn.MultiheadAttention(16, 4, batch_first=True)
+    # Draw random parameters for your module, and copy them into PyTorch's.
     with torch.no_grad():
         for parameter in ours.parameters():
             parameter.normal_(std=0.25)
@@ -340,6 +343,7 @@ if ready(MultiHeadAttention, padding_mask):
         theirs.in_proj_bias.copy_(torch.cat([ours.q_proj.bias, ours.k_proj.bias, ours.v_proj.bias]))
     theirs.out_proj.load_state_dict(ours.out_proj.state_dict())
 
+    # Run both on the same padded batch.
     x, ids = torch.randn(2, 4, 16), torch.tensor([[5, 8, 2, 7], [3, 9, 0, 0]])  # 0 is padding
     our_results = ours(x, mask=padding_mask(ids, 0))
     their_results = theirs(x, x, x, key_padding_mask=ids == 0, average_attn_weights=False)
@@ -358,10 +362,15 @@ if ready(MultiHeadAttention, padding_mask):
 # mask with the missing axis cause an error?
 
 # %% tags=["experiment"]
-right = torch.tensor([[[[True, True, True, True]]], [[[True, True, False, False]]]])  # (B, 1, 1, T)
-wrong = right[:, 0]  # (B, 1, T)
+correct = torch.tensor([[[[True, True, True, True]]], [[[True, True, False, False]]]])  # (B, 1, 1, T)
+wrong = correct[:, 0]  # (B, 1, T)
+
+pictures = {}
+for mask in (correct, wrong):
+    spread = mask.expand(2, 2, 4, 4)  # what broadcasting makes of it: (B, H, T, T)
+    pictures[f"mask of shape {tuple(mask.shape)}"] = spread[:, :, 0].flatten(0, 1)  # query 0's rows
 plots.heatmaps(
-    {f"mask of shape {tuple(mask.shape)}": mask.expand(2, 2, 4, 4)[:, :, 0].flatten(0, 1) for mask in (right, wrong)},
+    pictures,
     xlabel="key",
     ylabel="sentence and head",
     scale="1 = may attend",
