@@ -146,8 +146,8 @@ if ready(ffn_numpy):
 # Without the ReLU only rounding is left: 9,004 parameters do the work of 20.
 #
 # Attention is much like that in its values. For *fixed* attention weights, its output is a linear function of
-# them. The weights do depend on the input, through the softmax, so attention as a whole is not linear. But that bend
-# decides where to look. The FFN's bend acts on what was found.
+# the values. The weights do depend on the input, through the softmax, so attention as a whole is not linear. But that
+# bend decides where to look. The FFN's bend acts on what was found.
 #
 # ## 3. A softer bend: GELU
 #
@@ -279,7 +279,8 @@ if ready(FeedForward, MultiHeadAttention):
     changed = sentence.clone()
     changed[0, 2] = torch.randn(16)
 
-    by_attention = (attention(changed)[0] - attention(sentence)[0])[0].norm(dim=-1)  # one distance per position
+    # one distance per position
+    by_attention = (attention(changed)[0] - attention(sentence)[0])[0].norm(dim=-1)
     by_ffn = (ffn(changed) - ffn(sentence))[0].norm(dim=-1)
     moves = {"How far each output moves when token 2 changes": torch.stack([by_attention, by_ffn])}
     plots.heatmaps(moves, "position", "layer", "distance", rows=["attention", "FFN"], numbers=True)
@@ -303,7 +304,7 @@ wave = torch.sin(2 * points)
 
 
 def fit_wave(model: nn.Module, label: str) -> tuple[Tensor, float]:
-    """Train an FFN of width 1 on the wave. Return its curve and its mean squared error."""
+    """Train an FFN with D = 1 on the wave. Return its curve and its mean squared error."""
     seed()
     training.initialise(model)
     with torch.no_grad():
@@ -321,7 +322,8 @@ def fit_wave(model: nn.Module, label: str) -> tuple[Tensor, float]:
 
 # %% tags=["experiment"]
 if ready(FeedForward, gelu):
-    activations = {"no activation": nn.Identity(), "ReLU": torch.relu, "GELU": gelu}  # Identity returns its input
+    # Identity returns its input
+    activations = {"no activation": nn.Identity(), "ReLU": torch.relu, "GELU": gelu}
     fits = {name: fit_wave(FeedForward(1, 64, bend), name) for name, bend in activations.items()}
 
     def fit_panel(name: str, curve: Tensor, error: float) -> plots.Panel:
@@ -403,8 +405,9 @@ if ready(FeedForward, MultiHeadAttention):
         "12 FFNs": 12 * in_ffn,
         "12 attentions": 12 * in_attention,
         "token and\nposition tables": (50_257 + 1_024) * 768,
-        "norms\n(lesson 07)": 25 * 2 * 768,
+        "norms\n(lesson 07)": 25 * 2 * 768,  # two in each block and one at the end
     }
+
     of_block, of_model = in_ffn / (in_ffn + in_attention), parts["12 FFNs"] / sum(parts.values())
     print(f"The FFN is {of_block:.1%} of a block, and {of_model:.1%} of all {sum(parts.values()):,} parameters.")
     millions = {part: count / 1e6 for part, count in parts.items()}
