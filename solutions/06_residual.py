@@ -76,7 +76,9 @@ try:
     torch.zeros(2, 5, 8) + torch.zeros(2, 5, 32)
 except RuntimeError:
     print("8 features + 32 features: an error")
-print("8 features + 1 feature: no error, and the shape is", tuple((torch.zeros(2, 5, 8) + torch.zeros(2, 5, 1)).shape))
+
+total = torch.zeros(2, 5, 8) + torch.zeros(2, 5, 1)
+print("8 features + 1 feature: no error, and the shape is", tuple(total.shape))
 
 # %% [markdown]
 # The second sum broadcasts, and quietly adds the same number to all eight features.
@@ -138,14 +140,16 @@ if ready(Residual):
 
     def copying_loss() -> Tensor:
         x = torch.randn(64, 8).to(device)
-        return F.mse_loss(model(x), x + 0.5 * x.flip(-1).abs())
+        return F.mse_loss(model(x), x + 0.5 * x.flip(-1).abs())  # the target: x plus a modest change
 
     runs = {}
     for depth in (2, 16):
         for kind in ("plain", "residual"):
             seed()
             stack = [nn.Sequential(nn.Linear(8, 32), nn.ReLU(), nn.Linear(32, 8)) for _ in range(depth)]
-            model = initialise(nn.Sequential(*(stack if kind == "plain" else map(Residual, stack)))).to(device)
+            if kind == "residual":
+                stack = [Residual(layer) for layer in stack]
+            model = initialise(nn.Sequential(*stack)).to(device)
             name = f"{depth} layers, {kind}"
             runs[name] = train(model, copying_loss, steps=200, lr=3e-3, label=name)
 
@@ -188,8 +192,10 @@ print(f"residual: {(1 + slopes).prod():.3f}")
 #
 # $$\frac{\partial y}{\partial x} = I + \frac{\partial f}{\partial x}$$
 #
-# Multiply out such brackets for a whole stack, and one term is $I \cdot I \cdots I = I$. It is a direct path
+# Multiply out such sums for a whole stack, and one term is $I \cdot I \cdots I = I$. It is a direct path
 # from the loss to every layer, and it passes through no weights at all.
+#
+# Here is the Jacobian of one small sublayer, alone and inside your `Residual`. Compare the diagonals.
 
 # %% tags=["experiment"]
 if ready(Residual):
@@ -314,7 +320,7 @@ if ready(Residual, gradient_norms):
     stacks = {"plain": plain, "residual": [Residual(layer) for layer in plain]}
     sizes = {name: gradient_norms(layers, start, direction) for name, layers in stacks.items()}
     for name, norms in sizes.items():
-        print(f"{name}: {norms[-1]:.2g} at the last layer, {norms[0]:.2g} at the first")
+        print(f"{name}: {norms[-1]:.3g} at the last layer, {norms[0]:.3g} at the first")
 
     axis = "layer (the gradient travels from right to left)"
     plots.curves(sizes, "The gradient at each layer's input", axis, "L2 norm", x=range(1, 32), log_y=True)
@@ -374,13 +380,12 @@ if ready(Residual, gradient_norms):
     vector = torch.randn(32).to(device)
     directions = {"all ones": torch.ones(32).to(device), "random": torch.randn(32).to(device)}
     found = {}
-    print(f"{'direction':<10}{'layers':>7}{'plain':>12}{'residual':>12}")
     for name, towards in directions.items():
         for depth in (31, 1):
             without = gradient_norms(normed[:depth], vector, towards)[0]
             with_skips = gradient_norms([Residual(layer) for layer in normed[:depth]], vector, towards)[0]
             found[name, depth] = without, with_skips
-            print(f"{name:<10}{depth:>7}{without:>12.3f}{with_skips:>12.3f}")
+            print(f"depth {depth:>2}:  plain {without:>8.3f}   residual {with_skips:>7.3f}   direction: {name}")
 
     for depth in (31, 1):
         expect(np.allclose(found["all ones", depth], (0, math.sqrt(32)), atol=0.05), "all ones gives 0 and 5.657")
