@@ -54,7 +54,7 @@ diagrams.model_map(title="The whole model: from text to the next token")
 # | Softmax | Turns the scores into probabilities. | 00, 02 |
 # | Pick a token | Takes the likeliest token, or draws one by those probabilities, which is called **sampling**. | 10, 11, 12 |
 #
-# None of this needs to make sense yet. The map returns in each lesson, with that lesson's part lit. The last four
+# None of this needs to make sense yet. The map returns in most lessons, with that lesson's part lit. The last four
 # lessons work on all of it: you train a small GPT (12), measure what a larger one would gain (13), fit the parts of
 # newer models (14), and run real, published models in your own code (15).
 #

@@ -711,7 +711,9 @@ def show_losses(losses: dict[str, Tensor], title: str) -> None:
 
 if ready(*parts):
     bigram = language_model.bigram_loss(train_ids, held_out, tokenizer.vocab_size)
-    losses = {kind: modern.loss_by_position(model, held_out, 256, max_tokens=30_000) for kind, model in models.items()}
+    losses = {
+        kind: language_model.loss_by_position(model, held_out, 256, max_tokens=30_000) for kind, model in models.items()
+    }
     show_losses(losses, "Trained on 32 characters, tested on 256")
     rise = {kind: loss[128:].mean() - loss[:32].mean() for kind, loss in losses.items()}
     expect(all(loss[:32].mean() < bigram - 0.1 for loss in losses.values()), "all four beat the bigram at first")
@@ -744,7 +746,7 @@ if ready(*parts):
     windowed = {}
     for kind, model in models.items():
         model.window = 32
-        windowed[kind] = modern.loss_by_position(model, held_out, 256, max_tokens=30_000)
+        windowed[kind] = language_model.loss_by_position(model, held_out, 256, max_tokens=30_000)
         model.window = None
     show_losses(windowed, "The same models, with a window of 32")
     rise = {kind: loss[128:].mean() - loss[:32].mean() for kind, loss in windowed.items()}

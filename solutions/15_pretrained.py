@@ -279,7 +279,7 @@ if ready(load_gpt2):
 
 # %% [markdown]
 # Every later step gets a wrong input, so it gives a wrong output, although its code and its weights are right. Only
-# the *first* difference says where to look.
+# the *first* difference says where to look. Before it, the error is exactly 0, which the plot draws at $10^{-8}$.
 #
 # ## 5. The real GPT-2
 #

@@ -8,8 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
 
-from grader.lessons.language_model import validation_loss
-from grader.lessons.modern import loss_by_position
+from grader.lessons.language_model import loss_by_position, validation_loss
 
 
 class CountsAtFirst(nn.Module):

@@ -1,9 +1,11 @@
 """What a running notebook calls: `check`, `ready` and `progress`."""
 
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 from IPython import get_ipython
+from IPython.display import display
 
 from grader.checking.examiner import Examiner
 from grader.checking.extract import Work
@@ -12,7 +14,7 @@ from grader.checking.full_width import explain_in_kernel
 from grader.checking.history import CELLS
 from grader.checking.in_process import observe_here
 from grader.checking.judge import judge
-from grader.checking.overview import overview
+from grader.checking.overview import overview, overview_as_html
 from grader.checking.reference import public_reference
 from grader.checking.result import Result
 from grader.checking.supplied import Supplied, supplied, supply
@@ -87,18 +89,21 @@ def ready(*parts: Any) -> bool:
         groups = (
             _(whose).format(names=", ".join(n for n, f in borrowed.items() if f.whose == whose)) for whose in owners
         )
-        print(_("From earlier lessons: {parts}.").format(parts="; ".join(groups)))
+        print(fill(_("From earlier lessons: {parts}.").format(parts="; ".join(groups)), 90, subsequent_indent="  "))
     return True
 
 
 def progress() -> None:
-    """Print how far the saved notebooks in this folder are, lesson by lesson."""
+    """Show how far the saved notebooks in this folder are, lesson by lesson."""
     folder = Folder(Path.cwd(), observe_here)
     results = {
         lesson: [folder.examiner(lesson).verdict(exercise.name).result for exercise in exercises]
         for lesson, exercises in LESSONS.items()
     }
-    print(overview(results))
+    if hasattr(get_ipython(), "kernel"):
+        display({"text/plain": overview(results), "text/html": overview_as_html(results)}, raw=True)
+    else:
+        print(overview(results))
 
 
 def _examiner() -> Examiner:

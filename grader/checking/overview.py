@@ -1,6 +1,7 @@
 """A student's progress as a table."""
 
 from collections.abc import Mapping, Sequence
+from html import escape
 
 from grader.checking.result import Result
 from grader.columns import pad, width
@@ -17,17 +18,31 @@ _STATUSES = {
 
 def overview(results: Mapping[str, Sequence[Result]]) -> str:
     """Return a row per lesson: exercises passed, points, and what to do next."""
-    everything = [result for lesson in results.values() for result in lesson]
-    rows = [
-        (_("Lesson"), _("Passed"), _("Points"), _("Next")),
-        *((name, *_tally(own), _next_step(own)) for name, own in results.items()),
-        (_("Total"), *_tally(everything), ""),
-    ]
+    rows = _rows(results)
     first, second, third = (max(least, *(width(row[i]) for row in rows)) for i, least in enumerate((0, 6, 7)))
     return "\n".join(
         f"{pad(a, first)}  {pad(b, second, right=True)}  {pad(c, third, right=True)}  {d}".rstrip()
         for a, b, c, d in rows
     )
+
+
+def overview_as_html(results: Mapping[str, Sequence[Result]]) -> str:
+    """For a notebook, where spaces cannot line up Japanese."""
+    lines = []
+    for number, row in enumerate(_rows(results)):
+        tag, sides = "td" if number else "th", ("left", "right", "right", "left")
+        cells = (f'<{tag} style="text-align: {s}">{escape(c)}</{tag}>' for s, c in zip(sides, row, strict=True))
+        lines.append(f"<tr>{''.join(cells)}</tr>")
+    return f"<table>{''.join(lines)}</table>"
+
+
+def _rows(results: Mapping[str, Sequence[Result]]) -> list[tuple[str, str, str, str]]:
+    everything = [result for lesson in results.values() for result in lesson]
+    return [
+        (_("Lesson"), _("Passed"), _("Points"), _("Next")),
+        *((name, *_tally(own), _next_step(own)) for name, own in results.items()),
+        (_("Total"), *_tally(everything), ""),
+    ]
 
 
 def _tally(results: Sequence[Result]) -> tuple[str, str]:

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
-import numpy as np
 import torch
 import torch.nn.functional as F
-from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from grader.language import _
 from grader.lessons import plots
-from grader.lessons.style import shown
+from grader.lessons.tracing import states_through
 from grader.lessons.training import History, smoothed
 
 PARTS = ("attention", "ffn", "residuals", "norms")
@@ -50,16 +47,7 @@ def _minus_input(forward: Callable[..., Any]) -> Callable[..., Any]:
 
 def token_similarity(model: Any, ids: Tensor) -> list[float]:
     """Return the mean cosine between two tokens of a sequence, before `model.blocks` and after each of them."""
-    states: list[Tensor] = []
-    hooks = [model.blocks[0].register_forward_pre_hook(lambda _, inputs: states.append(inputs[0]))]
-    hooks += [block.register_forward_hook(lambda _, __, output: states.append(output)) for block in model.blocks]
-    try:
-        with torch.no_grad():
-            model(ids)
-    finally:
-        for hook in hooks:
-            hook.remove()
-    directions = F.normalize(torch.stack(states).cpu(), dim=-1)
+    directions = F.normalize(states_through(model.blocks, lambda: model(ids)).cpu(), dim=-1)
     different = ~torch.eye(ids.shape[1], dtype=torch.bool)
     return (directions @ directions.mT)[..., different].mean(dim=(1, 2)).tolist()
 
@@ -93,20 +81,12 @@ def compare_runs(runs: Mapping[str, History], title: str, levels: Mapping[str, f
             _("step"),
             _("gradient norm, mean of 10 steps"),
             log_y=True,
+            legend=False,
         ),
     )
 
 
-@shown
-def seen_and_unseen(seen: Mapping[str, float], unseen: Mapping[str, float]) -> Figure:
+def seen_and_unseen(seen: Mapping[str, float], unseen: Mapping[str, float]) -> None:
     """Draw each model's loss on its training text beside its loss on new text."""
-    figure, ax = plt.subplots(figsize=(7, 3.5))
-    places = np.arange(len(seen))
-    for shift, label, losses, hatch in ((-0.2, _("training text"), seen, ""), (0.2, _("new text"), unseen, "//")):
-        bars = ax.bar(places + shift, list(losses.values()), 0.4, label=label, hatch=hatch, edgecolor="white")
-        ax.bar_label(bars, fmt="{:.2f}")
-    ax.set_xticks(places, list(seen))
-    ax.set(title=_("Learning a short text by heart"), xlabel=_("model"), ylabel=_("cross-entropy"))
-    ax.margins(y=0.25)
-    ax.legend(loc="upper left", ncols=2)
-    return figure
+    series = {_("training text"): list(seen.values()), _("new text"): list(unseen.values())}
+    plots.paired_bars(list(seen), series, _("Learning a short text by heart"), _("model"), _("cross-entropy"))

@@ -4,7 +4,7 @@ import difflib
 import random
 import unicodedata
 
-from grader.columns import is_wide, pad
+from grader.columns import pad, width
 from grader.errors import GraderError
 from grader.language import N_, _
 
@@ -48,7 +48,7 @@ def word_list() -> str:
 
 def _heading(kind: str) -> str:
     # A browser's wide characters are not exactly two columns wide, so only wide spaces line them up.
-    return f"{kind}：".ljust(10, "\N{IDEOGRAPHIC SPACE}") if all(map(is_wide, kind)) else pad(f"{kind}:", 20)
+    return f"{kind}：".ljust(10, "\N{IDEOGRAPHIC SPACE}") if width(kind) == 2 * len(kind) else pad(f"{kind}:", 20)
 
 
 def sentences(count: int) -> list[tuple[str, str]]:

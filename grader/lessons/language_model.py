@@ -44,15 +44,20 @@ def windows(ids: Tensor, context: int, max_tokens: int | None = None) -> tuple[T
 
 
 @torch.no_grad()
-def validation_loss(model: nn.Module, ids: Tensor, context: int, max_tokens: int | None = None) -> float:
-    """Return the mean cross-entropy on the `windows` of `ids`, in eval mode. Nothing is drawn at random."""
-    inputs, labels = windows(ids.to(next(model.parameters()).device), context, max_tokens)
-    was_training, rows = model.training, max(1, _TOKENS_PER_CALL // context)
+def loss_by_position(model: nn.Module, ids: Tensor, length: int, max_tokens: int | None = None) -> Tensor:
+    """Return the mean cross-entropy at each position, (length,) on the CPU, over `windows` of `ids`, in eval mode."""
+    inputs, labels = windows(ids.to(next(model.parameters()).device), length, max_tokens)
+    was_training, rows = model.training, max(1, _TOKENS_PER_CALL // length)
     model.eval()
     batches = zip(inputs.split(rows), labels.split(rows), strict=True)
-    total = sum(F.cross_entropy(model(x).flatten(0, 1), y.flatten(), reduction="sum").item() for x, y in batches)
+    losses = [F.cross_entropy(model(x).flatten(0, 1), y.flatten(), reduction="none").view(y.shape) for x, y in batches]
     model.train(was_training)
-    return total / labels.numel()
+    return torch.cat(losses).mean(dim=0).cpu()
+
+
+def validation_loss(model: nn.Module, ids: Tensor, context: int, max_tokens: int | None = None) -> float:
+    """Return the mean of `loss_by_position`. Nothing is drawn at random."""
+    return loss_by_position(model, ids, context, max_tokens).mean().item()
 
 
 def adam(model: nn.Module) -> torch.optim.Adam:

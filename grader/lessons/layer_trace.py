@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ from torch import Tensor
 
 from grader.language import _
 from grader.lessons.model_files import Release
-from grader.lessons.style import GREY, shown
-from grader.lessons.tracing import _calls_to
+from grader.lessons.style import GREY, LINE_STYLES, shown
+from grader.lessons.tracing import calls_to, first_input, weights_of
 
 DATA = Path(__file__).parent / "data"
 BLOCK_PARTS = ("norm1", "attn", "norm2", "ffn")
@@ -87,11 +88,11 @@ def record(model: Any, ids: Tensor) -> Trace:
     """Run a MiniGPT or a Llama on `ids` (T,). A part that it does not call, once and on all tokens, is left out."""
     parts = [f"layers.{i}{part}" for i in range(len(model.layers)) for part in (*(f".{p}" for p in BLOCK_PARTS), "")]
     with ExitStack() as stack:
-        calls = {name: stack.enter_context(_calls_to([model.get_submodule(name)])) for name in (*parts, "norm")}
+        calls = {name: stack.enter_context(calls_to([model.get_submodule(name)])) for name in (*parts, "norm")}
         logits = model(ids[None].to(model.embed.weight.device))
     results = {}
-    for arguments, _result in calls["layers.0"][:1]:
-        results["embedding"] = next(x for x in arguments if isinstance(x, Tensor) and x.is_floating_point())
+    for call in calls["layers.0"][:1]:
+        results["embedding"] = first_input(call)
     for name, made in calls.items():
         if len(made) == 1:
             result = made[0][1]
@@ -115,16 +116,15 @@ def compare(model: Any, reference: Trace) -> Comparison:
 
 def attention_maps(model: Any, ids: Tensor) -> Tensor:
     """Return the attention weights (layers, H, T, T) of a MiniGPT or a Llama for `ids` (T,), on the CPU."""
-    with _calls_to([layer.attn for layer in model.layers]) as calls:
-        model(ids[None].to(model.embed.weight.device))
-    return torch.stack([result[1][0] for _arguments, result in calls]).cpu()
+    batch = ids[None].to(model.embed.weight.device)
+    return torch.cat(weights_of([layer.attn for layer in model.layers], lambda: model(batch))).cpu()
 
 
 @shown
 def plot(comparisons: dict[str, Comparison]) -> Figure:
     """Draw each comparison's error from step to step, with a ring around the first difference."""
     figure, ax = plt.subplots(figsize=(8, 3.6))
-    for (label, comparison), style in zip(comparisons.items(), ["-", "--", "-."] * len(comparisons), strict=False):
+    for (label, comparison), style in zip(comparisons.items(), cycle(LINE_STYLES)):
         depths = _depths(list(comparison.errors))
         errors = np.clip(list(comparison.errors.values()), 1e-8, 1e3)
         step = comparison.first_difference

@@ -1,32 +1,14 @@
-"""Lesson 14's diagrams, and a language model's loss at each position of its input."""
+"""Lesson 14's diagrams."""
 
 import math
 from collections.abc import Sequence
 
-import torch
-import torch.nn.functional as F
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Wedge
-from torch import Tensor, nn
 
 from grader.language import _
 from grader.lessons.diagrams import arrow, box, canvas
-from grader.lessons.language_model import windows
 from grader.lessons.style import BLUE, GREY, INK, LIT, PALE, VERMILION, shown
-
-_ROWS_PER_CALL = 8
-
-
-@torch.no_grad()
-def loss_by_position(model: nn.Module, ids: Tensor, length: int, max_tokens: int | None = None) -> Tensor:
-    """Return the mean cross-entropy at each position, (length,) on the CPU, over `windows` of `ids`, in eval mode."""
-    inputs, labels = windows(ids.to(next(model.parameters()).device), length, max_tokens)
-    was_training = model.training
-    model.eval()
-    batches = zip(inputs.split(_ROWS_PER_CALL), labels.split(_ROWS_PER_CALL), strict=True)
-    losses = [F.cross_entropy(model(x).flatten(0, 1), y.flatten(), reduction="none").view(y.shape) for x, y in batches]
-    model.train(was_training)
-    return torch.cat(losses).mean(dim=0).cpu()
 
 
 @shown

@@ -13,9 +13,11 @@ from matplotlib.ticker import MaxNLocator
 
 from grader.columns import width as display_width
 from grader.language import _
-from grader.lessons.style import GREY, as_array, shown
+from grader.lessons.style import BLUE, GREY, LINE_STYLES, as_array, shown
 
-_LINE_STYLES = ["-", "--", "-.", ":"]
+_FEW_POINTS = 12
+# With more entries than this, a legend finds no free corner among the curves.
+_FITS_INSIDE = 4
 
 
 @dataclass
@@ -30,14 +32,22 @@ class Panel:
     log_x: bool = False
     log_y: bool = False
     levels: Mapping[str, float] | None = None
+    legend: bool = True
+
+    @property
+    def entries(self) -> int:
+        return len(self.series) + len(self.levels or {})
 
 
 @shown
 def panels(*contents: Panel) -> Figure:
     """Draw sets of curves side by side."""
-    figure, axes = plt.subplots(1, len(contents), figsize=(2.2 + 4.3 * len(contents), 3.5), squeeze=False)
+    beside = len(contents) == 1 and contents[0].entries > _FITS_INSIDE
+    figure, axes = plt.subplots(1, len(contents), figsize=(2.2 + 4.3 * len(contents) + 2 * beside, 3.5), squeeze=False)
     for ax, panel in zip(axes[0], contents, strict=True):
         _draw_curves(ax, panel)
+        if panel.legend and (len(panel.series) > 1 or panel.levels):
+            ax.legend(fontsize=9, loc="upper left" if beside else "best", bbox_to_anchor=(1, 1) if beside else None)
     return figure
 
 
@@ -50,19 +60,20 @@ def _draw_curves(ax: Axes, panel: Panel) -> None:
     for index, (label, values) in enumerate(panel.series.items()):
         y = as_array(values)
         x = np.arange(len(y)) if panel.x is None else as_array(panel.x)
-        ax.plot(x, y, _LINE_STYLES[index % 4], label=label, marker="o" if len(y) <= 12 else None, markersize=4)
+        ax.plot(x, y, LINE_STYLES[index % 4], label=label, marker="o" if len(y) <= _FEW_POINTS else None, markersize=4)
         if np.all(x == x.round()):
-            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     for index, (label, level) in enumerate((panel.levels or {}).items()):
-        ax.axhline(level, color=GREY, linewidth=1, linestyle=_LINE_STYLES[3 - index % 4], label=label)
+        ax.axhline(level, color=GREY, linewidth=1, linestyle=LINE_STYLES[3 - index % 4], label=label)
     if panel.log_x:
         ax.set_xscale("log")
+        if len(x) <= _FEW_POINTS // 2:
+            ax.set_xticks(x, [f"{value:,.10g}" for value in x])
+            ax.set_xticks([], minor=True)
     if panel.log_y:
         ax.set_yscale("log")
     ax.set(title=panel.title, xlabel=panel.xlabel, ylabel=panel.ylabel)
     ax.grid(alpha=0.2)
-    if len(panel.series) > 1 or panel.levels:
-        ax.legend(fontsize=9)
 
 
 @shown
@@ -73,6 +84,23 @@ def bars(values: Mapping[str, Any], title: str, xlabel: str, ylabel: str, number
     ax.bar_label(ax.bar(list(values), as_array(list(values.values())), width=0.6), fmt=number)
     ax.set(title=title, xlabel=xlabel, ylabel=ylabel)
     ax.margins(y=0.12)
+    return figure
+
+
+@shown
+def paired_bars(labels: Sequence[str], series: Mapping[str, Any], title: str, xlabel: str, ylabel: str) -> Figure:
+    """Draw two series as a pair of bars over each label."""
+    figure, ax = plt.subplots(figsize=(8.5, 3.5))
+    places = np.arange(len(labels))
+    for (name, values), shift, colour in zip(series.items(), (-0.2, 0.2), (GREY, BLUE), strict=True):
+        bars = ax.bar(places + shift, as_array(values), 0.4, label=name, color=colour)
+        ax.bar_label(bars, fmt="{:.2f}", fontsize=7 if len(labels) > 8 else 9)
+    # A dollar sign in the student's text must not start a formula.
+    ax.set_xticks(places, labels, parse_math=False)
+    ax.set_title(title, parse_math=False)
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.margins(y=0.25)
+    ax.legend(ncols=2, loc="upper right")
     return figure
 
 

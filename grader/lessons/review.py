@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from grader.lessons.text import next_token_batch
+from grader.lessons.tracing import weights_of
 from grader.lessons.training import History, train
 
 
@@ -30,13 +31,9 @@ def write(model: Callable[[Tensor], Tensor], prompt: Tensor, length: int) -> lis
     return ids[0].tolist()
 
 
-@torch.no_grad()
 def sharpest_head(model: nn.Module, attention: nn.Module, ids: Tensor) -> Tensor:
     """Run `model`, and return the mean weights (T, T) of the head of `attention` in which they are most peaked."""
-    seen: list[Tensor] = []
-    with attention.register_forward_hook(lambda module, args, result: seen.append(result[1])):
-        model(ids)
-    heads = seen[0].mean(dim=0)
+    heads = weights_of([attention], lambda: model(ids))[0].mean(dim=0)
     return heads[heads.amax(dim=-1).mean(dim=-1).argmax()]
 
 

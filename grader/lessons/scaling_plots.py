@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from grader.language import _
-from grader.lessons.style import INK, PALE, VERMILION, as_array, shown
+from grader.lessons.style import INK, LINE_STYLES, PALE, VERMILION, as_array, shown
 
 _MARGIN = 1.3
 
@@ -31,7 +31,7 @@ def runs_and_laws(
     figure, ax = plt.subplots(figsize=(7.5, 3.8))
     ax.axvspan(sizes.min(), sizes.max(), color=PALE)
     grid = np.geomspace(sizes.min() / _MARGIN, max(sizes.max(), up_to, *left_out) * _MARGIN, 200)
-    for (label, law), style in zip(laws.items(), cycle(["-", "--", "-.", ":"])):
+    for (label, law), style in zip(laws.items(), cycle(LINE_STYLES)):
         ax.plot(grid, law(grid), style, label=label)
     ax.plot(sizes, as_array(losses), "o", color=INK, markersize=5, label=_("runs in the fit"))
     if left_out:

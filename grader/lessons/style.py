@@ -18,6 +18,7 @@ Arguments = ParamSpec("Arguments")
 # Okabe and Ito's palette, which stays distinct in the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, PINK, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
 COLOURS = [BLUE, VERMILION, GREEN, ORANGE, PINK, SKY]
+LINE_STYLES = ["-", "--", "-.", ":"]
 INK, GREY, PALE, LIT = "#222222", "#777777", "#F1F1F1", "#FFD98A"
 
 _SETTINGS: dict[Any, Any] = {

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from grader.columns import pad
 from grader.language import _
 
 
@@ -47,8 +46,9 @@ def initialise(model: nn.Module) -> nn.Module:
 def with_progress(steps: int, label: str) -> Iterable[int]:
     """Count up to `steps` under a progress bar."""
     # On stdout, because nbval and nbgrader take anything on stderr for a failure.
-    layout = "{desc} {bar:20} " + _("{n}/{total} steps, {elapsed}")
-    return tqdm(range(steps), pad(label, 30), file=sys.stdout, mininterval=0.5, bar_format=layout)
+    # The label comes last, since a browser does not draw Japanese in whole columns.
+    layout = "{bar:20} " + _("{n}/{total} steps, {elapsed}") + "  {desc}"
+    return tqdm(range(steps), label, file=sys.stdout, mininterval=0.5, bar_format=layout)
 
 
 def train(

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from grader.errors import GraderError
 from grader.language import _
-from grader.lessons import checkpoint_file
+from grader.lessons import run_file
 from grader.lessons.language_model import adam, learning_rate, split, update, validation_loss
 from grader.lessons.text import next_token_batch
 from grader.lessons.training import with_progress
@@ -116,11 +116,11 @@ class TrainingRun:
     def save(self, path: str | Path) -> None:
         """Write all that the next step depends on, except the text, to one safetensors file."""
         facts = {"setting": asdict(self.setting), "text": self._text, "seed": self.seed, "step": self.step}
-        checkpoint_file.write(path, self._tensors(), facts | {"curve": self.curve})
+        run_file.write(path, self._tensors(), facts | {"curve": self.curve})
 
     def load(self, path: str | Path) -> None:
         """Become the run that was saved, which must have this text and setting. An error changes nothing."""
-        tensors, facts = checkpoint_file.read(path)
+        tensors, facts = run_file.read(path)
         if misfit := self._misfit(tensors, facts["setting"], facts["text"]):
             message = _("{path} belongs to another run: {misfit}. Go back to that, or choose a new file name.")
             raise GraderError(message.format(path=path, misfit=misfit))

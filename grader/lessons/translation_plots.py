@@ -3,7 +3,6 @@
 from typing import Any
 
 import matplotlib.pyplot as plt
-import torch
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 from torch import Tensor
@@ -12,6 +11,7 @@ from grader.language import _
 from grader.lessons.diagrams import arrow, box, canvas
 from grader.lessons.grammar import NOUNS, gloss
 from grader.lessons.style import GREY, INK, VERMILION, as_array, shown
+from grader.lessons.tracing import weights_of
 from grader.lessons.translation import Corpus
 
 
@@ -49,13 +49,9 @@ def encoder_decoder() -> Figure:
     return figure
 
 
-@torch.no_grad()
 def cross_attention(model: Any, src: Tensor, inputs: Tensor) -> Tensor:
     """Run the model, and return its last block's cross-attention weights (B, T, S), averaged over the heads."""
-    seen: list[Tensor] = []
-    with model.layers[-1].cross_attn.register_forward_hook(lambda module, args, result: seen.append(result[1])):
-        model(src, inputs)
-    return seen[-1].mean(dim=1)
+    return weights_of([model.layers[-1].cross_attn], lambda: model(src, inputs))[-1].mean(dim=1)
 
 
 def nouns_found(corpus: Corpus, weights: Tensor, src: Tensor, labels: Tensor) -> float:

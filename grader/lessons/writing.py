@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import torch
 from matplotlib.figure import Figure
@@ -14,8 +13,8 @@ from torch import Tensor
 
 from grader.errors import GraderError
 from grader.language import _
-from grader.lessons import diagrams
-from grader.lessons.style import BLUE, GREY, INK, LIT, PALE, as_array, shown
+from grader.lessons import diagrams, plots
+from grader.lessons.style import GREY, INK, LIT, PALE, shown
 
 Model = Callable[[Tensor], Tensor]
 _VISIBLE = str.maketrans({" ": "␣", "\u3000": "␣", "\n": "↵", "\t": "→"})
@@ -82,37 +81,20 @@ def seconds_per_call(use: Callable[[Model], object], make: Callable[[], Model], 
         torch.set_num_threads(threads)
 
 
-def _paired_bars(labels: Sequence[str], series: Mapping[str, Any], title: str, xlabel: str, ylabel: str) -> Figure:
-    figure, ax = plt.subplots(figsize=(8.5, 3.5))
-    places = np.arange(len(labels))
-    for (name, values), shift, colour in zip(series.items(), (-0.2, 0.2), (GREY, BLUE), strict=True):
-        bars = ax.bar(places + shift, as_array(values), 0.4, label=name, color=colour)
-        ax.bar_label(bars, fmt="{:.2f}", fontsize=7)
-    # A dollar sign in the student's text must not start a formula.
-    ax.set_xticks(places, labels, parse_math=False)
-    ax.set_title(title, parse_math=False)
-    ax.set(xlabel=xlabel, ylabel=ylabel)
-    ax.margins(y=0.25)
-    ax.legend(ncols=2, loc="upper right")
-    return figure
-
-
-@shown
-def choices(plain: Tensor, steered: Tensor, prompt: Tensor, tokenizer: Any) -> Figure:
+def choices(plain: Tensor, steered: Tensor, prompt: Tensor, tokenizer: Any) -> None:
     """Draw the most likely next tokens' probabilities (V,), before and after the controls."""
     top = plain.argsort(descending=True)[:_BARS]
     labels = [tokenizer.decode([token]).translate(_VISIBLE) for token in top.tolist()]
     title = _("What follows “{prompt}”?").format(prompt=tokenizer.decode(prompt.tolist()).translate(_VISIBLE))
     series = {_("the model's own"): plain[top], _("after the controls"): steered[top]}
-    return _paired_bars(labels, series, title, _("the most likely next characters"), _("probability"))
+    plots.paired_bars(labels, series, title, _("the most likely next characters"), _("probability"))
 
 
-@shown
-def trade_off(familiar: Mapping[str, float], fresh: Mapping[str, float]) -> Figure:
+def trade_off(familiar: Mapping[str, float], fresh: Mapping[str, float]) -> None:
     """Draw the results of `familiar_and_fresh`."""
     series = {_("familiar"): list(familiar.values()), _("fresh"): list(fresh.values())}
     title = _("Spelling against variety")
-    return _paired_bars(list(familiar), series, title, _("way of choosing"), _("share of the runs"))
+    plots.paired_bars(list(familiar), series, title, _("way of choosing"), _("share of the runs"))
 
 
 @shown
