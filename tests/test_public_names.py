@@ -1,0 +1,38 @@
+"""The manual's list of supported names is complete, and all of it exists."""
+
+import ast
+import re
+from importlib import import_module
+
+import grader
+from grader.paths import SOLUTIONS
+from tests.support import ROOT
+
+
+def listed():
+    page = (ROOT / "docs" / "public-names.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(grader[\w.]*)` \|(.*)\|$", page, re.MULTILINE)
+    return {f"{module}.{name}" for module, names in rows for name in re.findall(r"`(\w+)`", names)}
+
+
+def used_by(lesson):
+    nodes, modules = list(ast.walk(ast.parse(lesson.read_text(encoding="utf-8")))), {}
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node.module == "grader.lessons":
+            modules |= {alias.asname or alias.name: f"grader.lessons.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module.startswith("grader") and node.module != "grader.earlier":
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in modules:
+            yield f"{modules[node.value.id]}.{node.attr}"
+
+
+def test_every_name_that_a_lesson_uses_is_listed():
+    used = {name for lesson in SOLUTIONS.glob("*.py") for name in used_by(lesson)}
+    assert "grader.lessons.plots.curves" in used
+    assert (used | {f"grader.{name}" for name in grader.__all__}) - listed() == set()
+
+
+def test_every_listed_name_exists():
+    places = [name.rsplit(".", 1) for name in listed()]
+    assert [(module, name) for module, name in places if not hasattr(import_module(module), name)] == []
