@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
 
-from grader.lessons.language_model import loss_by_position, validation_loss
+from grader.lessons.language_model import loss_by_position, windows
 
 
 class CountsAtFirst(nn.Module):
@@ -31,9 +31,6 @@ def test_each_position_has_its_own_loss_and_the_mode_is_kept(training):
     assert model.training == training
 
 
-@pytest.mark.parametrize("max_tokens", [None, 70])
-def test_the_mean_is_the_validation_loss(max_tokens):
-    torch.manual_seed(0)
-    model, ids = nn.Embedding(5, 5), torch.randint(5, (200,))
-    mean = loss_by_position(model, ids, 7, max_tokens).mean().item()
-    assert mean == pytest.approx(validation_loss(model, ids, 7, max_tokens))
+def test_a_limit_on_the_tokens_keeps_windows_from_all_over_the_text():
+    inputs, labels = windows(torch.arange(101), 10, max_tokens=40)
+    assert inputs[:, 0].tolist() == [0, 30, 60, 90] and torch.equal(labels, inputs + 1)

@@ -83,11 +83,11 @@ def test_write_continues_from_the_last_position():
     assert review.write(count_up, torch.tensor([[7, 2]]), length=5) == [7, 2, 3, 4, 5]
 
 
-def test_sharpest_head_picks_the_peaked_one_and_removes_its_hook():
+def test_sharpest_head_picks_the_peaked_one_and_leaves_the_model_as_it_was():
     class TwoHeads(nn.Module):
         def forward(self, ids):
             return ids, torch.stack([torch.full((3, 3), 1 / 3), torch.eye(3)]).expand(len(ids), 2, 3, 3)
 
     model = TwoHeads()
     assert torch.equal(review.sharpest_head(model, model, torch.zeros(4, 3)), torch.eye(3))
-    assert not model._forward_hooks
+    assert "forward" not in vars(model)
