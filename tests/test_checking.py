@@ -1,6 +1,7 @@
 """The checker's own rules, apart from any one exercise's bank."""
 
 import random
+import signal
 import sys
 
 import pytest
@@ -60,9 +61,13 @@ def test_the_notebooks_settings_neither_matter_nor_change():
         torch.set_float32_matmul_precision("highest")
 
 
-def test_a_loop_that_never_ends_is_stopped(monkeypatch):
+@pytest.mark.parametrize("handler", [signal.default_int_handler, signal.SIG_IGN], ids=["foreground", "background"])
+def test_a_loop_that_never_ends_is_stopped(monkeypatch, request, handler):
     monkeypatch.setattr(in_process, "SECONDS", 0.2)
+    before = signal.signal(signal.SIGINT, handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     assert result_of("LayerNorm", norm_with("while True: pass")).status == "timeout"
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_wrong_or_missing_part_costs_only_its_own_points():
