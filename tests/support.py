@@ -11,9 +11,9 @@ from pathlib import Path
 
 import nbformat
 import torch
-from nbclient import NotebookClient
 
 from grader.authoring.bank import variants
+from grader.authoring.runner import Runner
 from grader.authoring.samples import filled_in, right_answers, save
 from grader.checking.examiner import Examiner
 from grader.checking.extract import Work
@@ -90,7 +90,7 @@ def run_in_kernel(sources, folder):
     """Run cells as "Run All" does. Returns each one's outputs, and whether each let the run go on."""
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources])
     went_on = []
-    client = NotebookClient(notebook, allow_errors=True, resources={"metadata": {"path": str(folder)}})
+    client = Runner(notebook, timeout=900, allow_errors=True, resources={"metadata": {"path": str(folder)}})
     client.on_cell_executed = lambda execute_reply, **_: went_on.append(execute_reply["content"]["status"] == "ok")
     client.execute()
     return [cell.outputs for cell in notebook.cells], went_on

@@ -82,3 +82,8 @@ def test_nbval_sees_failed_and_unattempted_checks(tmp_path):
     report = run("pytest", "--nbval-lax", "-q", "-rf", cwd=tmp_path, check=False).stdout
     failed = [line.split()[1].split("::")[0] for line in report.splitlines() if line.startswith("FAILED")]
     assert failed == ["one_mistake.ipynb", "wrong.ipynb", "wrong.ipynb"], report
+
+
+def test_the_runner_sends_nothing_back_while_a_widget_draws(tmp_path):
+    cells = ["from ipywidgets import Output\nwith (area := Output()):\n    display(1)", "pass", "print(area.outputs)"]
+    assert text_of(run_in_kernel(cells, tmp_path)[0][-1]) == "()\n"

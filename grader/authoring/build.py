@@ -8,11 +8,11 @@ from typing import Any
 from unittest import mock
 
 import nbformat
-from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
 
 from grader.authoring import references
+from grader.authoring.runner import Runner
 from grader.authoring.source import read_lesson
 from grader.checking.reference import reference_path
 from grader.course.release import student_version
@@ -65,7 +65,7 @@ def execute(source: NotebookNode, lesson: str) -> NotebookNode:
     """Run a solution in a kernel. Any error, failed check, failed claim or stderr stops the build."""
     notebook = deepcopy(source)
     folder = {"metadata": {"path": str(SOLUTIONS)}}
-    client = NotebookClient(notebook, timeout=900, resources=folder, record_timing=False, coalesce_streams=True)
+    client = Runner(notebook, timeout=900, resources=folder, record_timing=False, coalesce_streams=True)
     try:
         with mock.patch.dict(os.environ, _SETTINGS):
             client.execute()
