@@ -41,7 +41,7 @@ def lab(
     get_device(device)
     added = fill_workspace(folder, language)
     if added:
-        message = _("Copied {count} lessons into {folder}. Your work there is never overwritten.")
+        message = _("Lessons copied into {folder}: {count}. Your work there is never overwritten.")
         print(message.format(count=len(added), folder=folder), flush=True)
     if others := in_another_language(folder, language):
         message = _(

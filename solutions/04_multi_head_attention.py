@@ -94,7 +94,8 @@ plots.heatmaps({"One sentence, T = 3 and D = 4": numbered}, "column", "token", "
 # every token.
 #
 # </details>
-#
+
+# %% [markdown]
 # It is tempting to ask `reshape` for the final shape straight away. Does that give your two matrices?
 
 # %%

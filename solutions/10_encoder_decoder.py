@@ -77,7 +77,8 @@ translation_plots.encoder_decoder()
 # took the noun before it. The model will have to learn the same.
 #
 # </details>
-#
+
+# %% [markdown]
 # Our first data comes from a small program that follows these rules. We **hold out** 300 sentences: the model never
 # trains on them, in any order of their phrases, so they test whether it has learned the rules.
 
@@ -368,7 +369,8 @@ check(shift_targets)
 # $(\ln 2 + \ln 4) / 2 = 1.04$. If you got 0.69, you left the padding out of the sum but not out of the count.
 #
 # </details>
-#
+
+# %% [markdown]
 # The right-hand formula gives $\ln p$ without computing $p$ first. That matters when the model is sure and wrong:
 
 # %%
@@ -441,7 +443,8 @@ check(sequence_loss)
 # `<bos> yes <eos>` and `<bos> no thanks`: the second is cut off, and gets no `<eos>`.
 #
 # </details>
-#
+
+# %% [markdown]
 # A few tools. `t.argmax(dim=-1)` gives the place of each row's largest entry. `torch.full((2, 1), 7)` makes a column of
 # 7s, and `torch.cat([a, b], dim=1)` joins tensors side by side. For boolean tensors, `a | b` is "or", entry by entry,
 # and `a.all()` asks whether every entry is true.

@@ -215,7 +215,8 @@ check(MiniGPT)
 # $-\ln 0.25 = 1.39$. (Our version keeps a little probability for pairs that it has never seen.)
 #
 # </details>
-#
+
+# %% [markdown]
 # The next cell chooses the text and the size. Leave it as it is for now: section 8 invites you back.
 
 # %%
@@ -376,7 +377,8 @@ if ready(MiniGPT, CharTokenizer):
 # 4. Top-k leaves `[0.22, 0.44, 0, 0.33]`. Now `b` and `d` already reach 0.78, so `a` goes: `[0, 0.57, 0, 0.43]`.
 #
 # </details>
-#
+
+# %% [markdown]
 # Three tools will help. `sort` also says where each value came from, `cumsum` gives running totals, and `scatter` is
 # the reverse of lesson 10's `gather`: it *writes* each value to the place that an index names.
 

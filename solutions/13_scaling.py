@@ -264,7 +264,8 @@ plots.panels(
 # parameters it halves once more, and the loss is $2 + 0.25 = 2.25$.
 #
 # </details>
-#
+
+# %% [markdown]
 # Real runs do not lie exactly on a line. So we take the line that makes the sum of the squared misses in $y$ as small as
 # possible. This is called a **least-squares fit**, and `np.polyfit(x, y, 1)` computes it. The 1 asks for a straight line.
 
@@ -518,7 +519,8 @@ if ready(count_parameters, MiniGPT, CharTokenizer):
 # about 100,000 years.
 #
 # </details>
-#
+
+# %% [markdown]
 # PyTorch can count the FLOPs of the matrix products while they run, so we can test the 6.
 #
 # **Predict.** The rule leaves out attention's scores and its weighted sum, which use no parameter. Does that matter more
@@ -559,8 +561,8 @@ if ready(count_parameters, MiniGPT, CharTokenizer):
     for width, loss in spent.items():
         print(f"width {width:2}: {ratio[width]:5.1f} tokens for each parameter, loss {loss:.3f}")
 
-    curve = list(spent.values())
-    plots.curves({"loss": curve}, f"Four runs of {budget:.0e} FLOPs each", "width", "validation loss", x=list(spent))
+    curve, title = list(spent.values()), f"Four runs of {budget:.0e} FLOPs each"
+    plots.curves({"loss": curve}, title, "width", "validation loss", x=list(spent), log_x=True)
     expect(min(curve[1:-1]) < min(curve[0], curve[-1]), "a model in between beats the smallest and the largest")
 
 # %% [markdown]

@@ -171,7 +171,8 @@ plots.curves({"SiLU": F.silu(z), "GELU": F.gelu(z), "ReLU": F.relu(z)}, "Three a
 # `up` says. The third lets a large negative number through, which no ReLU or GELU unit can give.
 #
 # </details>
-#
+
+# %% [markdown]
 # Recent models also leave out the biases of their linear layers, and learn about as well without them.
 #
 # ### Exercise: `SwiGLU`
@@ -224,7 +225,8 @@ check(SwiGLU)
 # $d_{ff} = 1536$.
 #
 # </details>
-#
+
+# %% [markdown]
 # What can a gate do that is new? Let both networks learn to multiply two numbers between -2 and 2. We give them about
 # the same number of parameters, and read the answer from their first output.
 #

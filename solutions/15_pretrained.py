@@ -356,7 +356,7 @@ if ready(load_gpt2, next_token_probs, generate) and at_hand(gpt2_files):
     ids = torch.tensor([gpt2_files.encode(prompt)], device=device)
     likeliest = next_token_probs(gpt2(ids)[:, -1])[0].topk(6)
     shares = {repr(gpt2_files.decode([token])): share for share, token in zip(*likeliest, strict=True)}
-    plots.bars(shares, "GPT-2's likeliest next tokens", "token", "probability", "{:.2f}")
+    plots.bars(shares, "GPT-2's likeliest next tokens", "token", "probability", "{:.3f}")
 
     seed()
     texts = []
@@ -385,7 +385,7 @@ if ready(load_gpt2, cosine_similarity) and at_hand(gpt2_files):
         row = embeddings[gpt2_files.encode(word)[:1]]  # (1, D)
         best = cosine_similarity(row, embeddings)[0].topk(9).indices[1:]  # the very nearest is the word itself
         nearest[word] = [gpt2_files.decode([token]) for token in best]
-        print(f"{word!r:>10}:", *map(repr, nearest[word]))
+        print(f"{word!r:>10}:", nearest[word])
     expect(" Monday" in nearest[" Tuesday"] and " cold" in nearest[" hot"], "weekdays are near, and so are opposites")
 
 # %% [markdown]

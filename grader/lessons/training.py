@@ -48,7 +48,7 @@ def with_progress(steps: int, label: str) -> Iterable[int]:
     # On stdout, because nbval and nbgrader take anything on stderr for a failure.
     # The label comes last, since a browser does not draw Japanese in whole columns.
     layout = "{bar:20} " + _("{n}/{total} steps, {elapsed}") + "  {desc}"
-    return tqdm(range(steps), label, file=sys.stdout, mininterval=0.5, bar_format=layout)
+    return tqdm(range(steps), label, file=sys.stdout, mininterval=0.5, bar_format=layout, ascii=".=")
 
 
 def train(

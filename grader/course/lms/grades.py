@@ -51,7 +51,7 @@ class Grades:
         for lesson in self.lessons:
             counts = Counter(self.why_none(person, lesson) for person in self.matching.people)
             left = ", ".join(f"{count} {why}" for why, count in counts.items() if why)
-            yield f"{lesson}: {counts['']} grades" + (f"; no grade for {left}." if left else ".")
+            yield f"{lesson}: {counts['']} graded" + (f"; no grade for {left}." if left else ".")
         yield from (doubt(f"{who} {problem}.") for who, problem in self.matching.problems())
 
 
