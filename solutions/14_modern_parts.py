@@ -549,7 +549,7 @@ for groups in (9, 3, 1):
     numbers = 2 * 30 * groups * 64  # a key and a value, in each layer and group
     megabytes = numbers * 4 * 8192 / 1e6
     print(f"G = {groups}: {numbers:6,} numbers a token; {megabytes:5,.0f} MB for 8,192 tokens in float32")
-print(f"The model's 135 million parameters: {135e6 * 4 / 1e6:.0f} MB")
+print(f"The model's 135 million parameters: {135 * 4} MB")
 
 # %% [markdown]
 # Query heads 3, 4 and 5 share key/value head 1.
