@@ -647,7 +647,7 @@ class ModernGPT(nn.Module):
     def __init__(self, vocab_size: int, kind: str, groups: int = 4, d_model: int = 48, max_len: int = 256) -> None:
         super().__init__()
         tables = {"learned": LearnedPositions, "sinusoidal": SinusoidalPositions, "rotary": None, "ALiBi": None}
-        # as loud as the waves: lesson 01
+        # scaled up only where sinusoids are added, to match their size (lesson 01)
         self.embed = TokenEmbedding(vocab_size, d_model, scale=kind == "sinusoidal")
         self.positions = tables[kind](d_model, max_len) if tables[kind] else nn.Identity()
         self.layers = nn.ModuleList(ModernBlock(d_model, kind, groups) for _ in range(2))

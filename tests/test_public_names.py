@@ -36,3 +36,12 @@ def test_every_name_that_a_lesson_uses_is_listed():
 def test_every_listed_name_exists():
     places = [name.rsplit(".", 1) for name in listed()]
     assert [(module, name) for module, name in places if not hasattr(import_module(module), name)] == []
+
+
+def test_every_listed_function_and_class_explains_itself():
+    found = {name: getattr(import_module(name.rpartition(".")[0]), name.rpartition(".")[2]) for name in listed()}
+    # A dataclass without a docstring is given its signature as one.
+    silent = [
+        n for n, it in found.items() if callable(it) and (not it.__doc__ or it.__doc__.startswith(f"{it.__name__}("))
+    ]
+    assert silent == []

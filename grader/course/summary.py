@@ -53,7 +53,7 @@ def print_run(run: Run) -> None:
 
 def print_register(register: Register) -> None:
     course = register.course
-    say(doubt(f"{warning}") for warning in warnings(register))
+    say(map(doubt, warnings(register)))
     if unmarked := sum(len(standing.unmarked) for standing in register.standings):
         say([f"Written answers to mark with `grader mark`: {unmarked}."])
     say([f"Scores:       {course.scores}", f"Class report: {course.report}"])
@@ -67,7 +67,7 @@ def print_roster(register: Register) -> None:
     say([f"The roster has {len(people)} students, from {people[0]} to {people[-1]}."])
     if register.standings:
         say(f"No hand-in so far: {person}" for person in register.matching.without_hand_in())
-    say(doubt(f"{warning}") for warning in warnings(register))
+    say(map(doubt, warnings(register)))
 
 
 def _out_of(points: float | None, most: float) -> str:

@@ -34,6 +34,7 @@ def __getattr__(name: str) -> Any:
 
 
 def encode(sentence: str) -> Tensor:
+    """Return the ids (T,) of a sentence of `WORDS`, with spaces between them."""
     return torch.tensor(list(map(_words().index, sentence.split())))
 
 

@@ -14,6 +14,8 @@ from grader.language import _
 
 @dataclass
 class History:
+    """The loss and the gradient norm at each step of a training run."""
+
     losses: list[float] = field(default_factory=list)
     gradient_norms: list[float] = field(default_factory=list)
 
