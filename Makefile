@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 AUTHORING := $(BIN)/python -m grader.authoring
-# LESSON=07 narrows build, bank, mutants and lesson to one lesson. DEVICE=cpu chooses the device.
+# LESSON=07 narrows build, bank, mutants, weights, gpu and lesson to one lesson. DEVICE=cpu chooses the device.
 LESSON ?=
 # EDITION=ja chooses the language. Not LANGUAGE, which the system's locale already uses.
 ifdef EDITION
@@ -17,7 +17,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
 NBVAL := GRADER_STRICT=1 GRADER_DEVICE=$(or $(DEVICE),cpu) $(PYTEST) --dist loadscope --nbval --nbval-current-env
 
-.PHONY: setup lab check demo test browser models installs lint lesson build bank mutants benchmark
+.PHONY: setup lab check demo test changed pytest stale weights browser models installs lint lesson build bank mutants gpu benchmark
 
 setup: $(READY)
 
@@ -38,10 +38,22 @@ demo: $(READY)
 	$(AUTHORING) demo demo/submissions
 	$(BIN)/grader grade demo/submissions --course demo/course
 
-test: lint
-	$(AUTHORING) stale
+test: $(READY)
+	$(MAKE) --jobs 2 lint stale
 	$(NBVAL) solutions
 	$(PYTEST) --dist loadfile tests
+
+changed: lint
+	$(BIN)/python scripts/changed.py $(BASE)
+
+pytest: $(READY)
+	$(PYTEST) --dist loadfile $(or $(TESTS),tests)
+
+stale: $(READY)
+	$(AUTHORING) stale $(LESSON)
+
+weights: $(READY)
+	$(AUTHORING) weights $(LESSON)
 
 browser: $(READY)
 	$(PYTEST) --dist loadfile tests/browser
@@ -57,8 +69,7 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-lesson: $(READY)
-	$(AUTHORING) stale $(LESSON)
+lesson: stale
 	$(AUTHORING) bank $(LESSON)
 	$(NBVAL) solutions/$(LESSON)*.ipynb
 
@@ -72,5 +83,9 @@ bank: $(READY)
 mutants: $(READY)
 	$(AUTHORING) mutants $(LESSON)
 
+gpu: $(READY)
+	$(AUTHORING) gpu $(LESSON)
+
 benchmark: $(READY)
-	$(BIN)/python benchmarks/class_grading.py
+	$(BIN)/python benchmarks/class_grading.py --stock 20
+	$(BIN)/python benchmarks/waiting.py

@@ -21,26 +21,26 @@ from nbgrader.api import Gradebook
 
 from grader.authoring.bank import variants
 from grader.authoring.samples import filled_in, save
-from grader.course.folder import Course
-from grader.course.pool import available_cores
-from grader.course.syncing import sync
-from grader.exercises import LESSONS
+from grader.catalogue.loader import load
+from grader.course.grading.pool import available_cores
+from grader.course.store.folder import Course
+from grader.course.store.syncing import sync_all
 
 LESSON = "04_multi_head_attention"
 
 
 def write_class(folder: Path, size: int) -> None:
     """Write hand-ins from the bank, two answers in three right. No two have the same code for any exercise."""
-    pools = {}
-    for exercise in LESSONS[LESSON]:
-        right, wrong = (itertools.cycle([v for v in variants(exercise.name) if v.right == k]) for k in (True, False))
-        pools[exercise.name] = right, wrong
+    pools, lesson = {}, load().lessons[LESSON]
+    for name in lesson.outline.exercises:
+        right, wrong = (itertools.cycle([v for v in variants(lesson, name) if v.right == k]) for k in (True, False))
+        pools[name] = right, wrong
     for number in range(size):
         answers = {}
         for place, (name, (right, wrong)) in enumerate(pools.items()):
             code = next(wrong if (number + place) % 3 == 0 else right).code
             answers[name] = f"{code}\n\n{name}.__doc__ = 'By student {number}.'"
-        notebook = filled_in(LESSON, answers)
+        notebook = filled_in(lesson, answers)
         # To be fair to stock nbgrader, which would run them, experiments, figures and examples are left out.
         code = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
         dropped = [cell["id"] for cell in code[1:] if "nbgrader" not in cell["metadata"]]
@@ -82,7 +82,7 @@ def run_stock(folder: Path, size: int, processes: int) -> float:
     courses = [Course(folder / f"stock{number}") for number in range(processes)]
     for course in courses:
         with course.opened() as gradebook:
-            sync(course, gradebook, set())
+            sync_all(course, gradebook)
         (course.root / "nbgrader_config.py").write_text("", encoding="utf-8")
     for course, student in zip(itertools.cycle(courses), sorted((folder / "in").iterdir())[:size], strict=False):
         shutil.copytree(student, course.notebook_path("submitted", student.name, LESSON).parent)
@@ -97,7 +97,7 @@ def _compare_scores(scores: Path, courses: list[Course]) -> None:
         ours = {(row["student"], f"check-{row['exercise']}"): float(row["points"]) for row in csv.DictReader(file)}
     differences = []
     for course in courses:
-        with Gradebook(course.db_url) as gradebook:
+        with Gradebook(f"sqlite:///{course.database}") as gradebook:
             for notebook in gradebook.notebook_submissions(LESSON, LESSON):
                 scored = {(notebook.student.id, grade.name): grade.score for grade in notebook.grades}
                 differences += [key for key, score in scored.items() if ours.get(key, 0) != score]

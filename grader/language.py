@@ -58,6 +58,7 @@ def _catalogue(language: str) -> gettext.NullTranslations:
 
 
 def _(message: str) -> str:
+    """Return a message in the student's language."""
     return _catalogue(current_language()).gettext(message) if message else ""
 
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
+# How the name of every module that holds a lesson's checks begins.
+CHECKS_PACKAGE = "grader_checks_"
 
 
 def _locate(folder: str) -> Path:
@@ -12,7 +14,6 @@ def _locate(folder: str) -> Path:
 
 NOTEBOOKS = _locate("notebooks")
 SOLUTIONS = _locate("solutions")
-REFERENCES = PACKAGE / "references"
 # Holds pyproject.toml, constraints.txt, environment.yml and the licence.
 PROJECT = PACKAGE / "_project" if (PACKAGE / "_project").is_dir() else PACKAGE.parent
 

@@ -9,11 +9,15 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path, PurePosixPath
 
+from grader.catalogue.lesson import SOURCE
+from grader.catalogue.loader import IN_HANDOUT
+from grader.catalogue.worked import RELEASED
 from grader.errors import GraderError
 from grader.language import _
 
 # Lists each file as it was handed out, which is how a changed one is known.
 MANIFEST = ".handout.json"
+OWN_LESSONS = f"grader/{IN_HANDOUT}/"
 _MAX_BYTES = 500 * 2**20
 
 
@@ -55,13 +59,22 @@ def install(files: Mapping[str, bytes], folder: Path) -> Update:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
         known[name] = new
+    handed_out = {PurePosixPath(name).stem for name in files if name.endswith(".ipynb")}
     for name in set(known) - set(files):
-        # Code that the package no longer has could still be imported. Lessons and stand-ins add up over a term.
-        path, adds_up = folder / name, name.startswith(("notebooks/", "grader/_solutions/"))
-        if not adds_up and path.is_file() and _digest(path.read_bytes()) == known.pop(name):
+        # Code that the package no longer has could still be imported.
+        path = folder / name
+        if not _adds_up(name, handed_out) and path.is_file() and _digest(path.read_bytes()) == known.pop(name):
             path.unlink()
     (folder / MANIFEST).write_bytes(_manifest(known))
     return update
+
+
+def _adds_up(name: str, handed_out: set[str]) -> bool:
+    """Lessons and answers add up over a term. The checks of an instructor's lesson stay until it comes again."""
+    if name.startswith(OWN_LESSONS):
+        lesson, _slash, inside = name.removeprefix(OWN_LESSONS).partition("/")
+        return lesson not in handed_out or inside == SOURCE
+    return name.startswith(("notebooks/", "grader/_solutions/", f"grader/{RELEASED}/"))
 
 
 def read_handout(source: Path) -> dict[str, bytes]:

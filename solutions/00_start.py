@@ -27,7 +27,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, progress, ready, seed
+from grader import borrow, check, expect, get_device, progress, ready, seed, solution, stub
 from grader.lessons import diagrams, plots
 
 device = get_device()
@@ -106,6 +106,10 @@ def count_vectors(x: Tensor) -> int:
 # %%
 check(count_vectors)
 
+# %% [markdown] why="count_vectors"
+# There is one vector for each token of each sentence, so the count is `B` times `T`. The last axis runs *inside* a
+# vector, which is why `x.numel()` is `D` times too large. The entries of a shape are Python integers already.
+
 # %% [markdown]
 # ## 3. How to read a check
 #
@@ -128,6 +132,16 @@ check(count_vectors)
 # - **`print` is free.** The check shows what your code printed. When you are stuck, print the shapes.
 # - **You may add cells** with imports, helper functions or trials. Whatever an answer uses must stay in the notebook.
 # - **Keep the names that the task gives**, and do not change a tensor that you were handed: the caller still needs it.
+#
+# **When the hints run out**, you are still not stuck. Run one of these in a new cell:
+#
+# | Run | To |
+# |---|---|
+# | `solution("count_vectors")` | See the worked solution, and why it is so. For a written question, it shows a model answer. |
+# | `borrow("count_vectors")` | Go on with the course's version, without seeing it. Run your answer cell to come back to yours. |
+# | `stub("count_vectors")` | See the answer cell as you got it, to start again. |
+#
+# In a class, the first two work once your instructor has released the lesson's solutions.
 #
 # ## 4. Broadcasting
 #
@@ -198,6 +212,11 @@ def stretch_rows(x: Tensor) -> Tensor:
 # %%
 check(stretch_rows)
 
+# %% [markdown] why="stretch_rows"
+# Each row needs its own minimum and maximum, so both are taken over the last axis, and `dim=-1` finds that axis however
+# many come before it. `keepdim=True` leaves them with shape `(..., 1)`, which broadcasts back along the row that they
+# came from. Without it they would line up with the columns, and on a square matrix nothing would warn you.
+
 # %% [markdown]
 # ## 5. `view` against `transpose`
 #
@@ -218,9 +237,10 @@ plots.heatmaps(
     numbers=True,
 )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The same shape, with the numbers in different places. **A right shape does not prove a right answer.**
-#
+
+# %% [markdown]
 # Neither call copies anything. So after a transpose, the reading order is no longer the order in memory: the tensor
 # is not **contiguous**, and `view` may refuse it. `reshape` does what `view` does, and makes a copy when it must.
 
@@ -265,6 +285,11 @@ def deal_cards(decks: Tensor, n_players: int) -> Tensor:
 
 # %%
 check(deal_cards)
+
+# %% [markdown] why="deal_cards"
+# Neighbouring cards belong to one round, so the only table that `reshape` can make has a row for each round and a
+# column for each player. A hand is a column of that table, and `transpose` turns the columns into rows. Reshaping
+# straight to `(B, n_players, -1)` gives the right shape, but hands player 0 the whole top of the deck.
 
 # %% [markdown]
 # ## 6. Modules, parameters and buffers
@@ -326,13 +351,19 @@ print("the same as by hand:", torch.allclose(linear(x), x @ linear.weight.T + li
 #
 # <details><summary>Hint 1</summary>
 #
-# `torch.zeros(3)` and `torch.arange(3)` make `[0., 0., 0.]` and `[0, 1, 2]`. `Bill` shows how to register each kind.
+# In the example, two entries meet three coefficients. How many terms $c_k x^k$ is that, and in a table of what shape
+# would you write them down?
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
 # Each entry of `x` must meet every power, so the terms need one axis more than `x` has. Section 4 shows how to add
 # an axis, and how to get rid of one.
+#
+# </details>
+# <details><summary>Hint 3</summary>
+#
+# `torch.zeros(3)` and `torch.arange(3)` make `[0., 0., 0.]` and `[0, 1, 2]`. `Bill` shows how to register each kind.
 #
 # </details>
 
@@ -358,6 +389,12 @@ class LearnedPolynomial(nn.Module):
 # %%
 check(LearnedPolynomial)
 
+# %% [markdown] why="LearnedPolynomial"
+# Training must change `coefficients`, so it is a parameter. `powers` is fixed but must follow the module to another
+# device, so it is a buffer. `unsqueeze(-1)` gives `x` a last axis of length 1, which broadcasts against the powers:
+# each entry gets its own row of terms, and the sum takes that axis away again. Without the new axis, the powers would
+# pair off with the entries along the last axis of `x`.
+
 # %% [markdown]
 # ## 7. Gradients for free
 #
@@ -375,10 +412,11 @@ for attempt in (1, 2):
     y.backward()
     print(f"after backward {attempt}: w.grad is {w.grad}")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The gradient is `[4, 3]`. The second result is twice that, because **`backward` adds to `.grad`**. Whoever wants a
 # fresh gradient must clear the old one.
-#
+
+# %% [markdown]
 # The record only follows PyTorch's own operations. It ends at `.item()` and at NumPy, which is why the checks look
 # at your gradients as well as your values. Four tools control it:
 #
@@ -394,9 +432,15 @@ for attempt in (1, 2):
 # `f` is a function from a tensor to a tensor with a single number. Return the gradient of `f` at `x`, as a tensor
 # with the shape of `x`. The `x` that you get has `requires_grad=False`. Leave it that way, with its numbers unchanged.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
 #
 # You need a tensor of your own with the numbers of `x`. Must its recording start before you call `f`, or after?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Two tools in the table give you a tensor of your own, and one starts a recording. `backward()` returns nothing: where
+# does it leave the gradient?
 #
 # </details>
 
@@ -413,6 +457,11 @@ def gradient_at(f: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 # %%
 check(gradient_at)
+
+# %% [markdown] why="gradient_at"
+# `requires_grad_()` works in place, so it is called on a copy: on `x` itself it would change the caller's tensor, and a
+# second call would add to the gradient of the first. The recording starts before `f` runs, because autograd can only go
+# back through steps that it saw. `backward` returns nothing, and leaves the gradient in the copy's `.grad`.
 
 # %% [markdown]
 # ## 8. A loss, and a step downhill
@@ -492,9 +541,15 @@ def nudge_logits(logits: Tensor, labels: Tensor, lr: float) -> Tensor:
 # %%
 check(nudge_logits)
 
+# %% [markdown] why="nudge_logits"
+# The optimizer changes its parameter in place, and `nn.Parameter` shares memory with the tensor that it is given. So
+# the parameter is made from a clone, or the step would overwrite the caller's logits. `F.cross_entropy` gets the raw
+# logits, since it applies the softmax itself. A new parameter has no old gradient, so one step needs no `zero_grad`.
+# `detach` hands back the numbers without the recording.
+
 # %% [markdown]
-# The next cell runs on your answer. `ready` makes it wait until there is one. `expect` states what the text claims,
-# and prints a note if your run disagrees.
+# The next cell runs on your answer. `ready` makes it wait until there is one. When the text asks you to predict,
+# settle on a guess before you run the cell. What tells the outcome is folded: open it afterwards.
 #
 # **Predict.** We start from `[2, 1, 0]`, and class 2 is right. Which logits go down, and which goes down most?
 
@@ -505,10 +560,11 @@ if ready(nudge_logits):
     print("change:", np.round(change.tolist(), 3))
     expect(change[0] < change[1] < 0 < change[2], "the right logit rises, and the likeliest wrong one falls most")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Compare with the probabilities above. With `lr=1` and one example, each wrong logit falls by its own probability,
 # and the right one rises by all that they lose. Training pushes hardest where the model is confidently wrong.
-#
+
+# %% [markdown]
 # ## Experiment: how large a step?
 #
 # Repeat the step, and you have a training loop. We fit your polynomial, of degree 3, to a wave. The loss is the mean
@@ -544,24 +600,32 @@ def fit_wave(lr: float, clear: bool = True) -> tuple[list[float], Tensor]:
 if ready(LearnedPolynomial):
     runs = {f"lr {lr}": fit_wave(lr) for lr in (0.02, 0.6, 0.92)} | {"0.6, no zero_grad": fit_wave(0.6, clear=False)}
     histories = {name: losses for name, (losses, _) in runs.items()}
-    fits = {name: runs[name][1] for name in ("lr 0.02", "lr 0.6")} | {"the noisy wave": wave}
+    # Draw the polynomial of each run whose loss never rose.
+    fits = {name: values for name, (losses, values) in runs.items() if losses == sorted(losses, reverse=True)}
     plots.panels(
         plots.Panel(histories, "Loss during training", "step", "mean squared error", log_y=True),
-        plots.Panel(fits, "The polynomial after 100 steps", "x", "y", x=points),
+        plots.Panel(fits | {"the noisy wave": wave}, "The polynomial after 100 steps", "x", "y", x=points),
     )
-    slow, good, wild, uncleared = (np.mean(losses[-20:]) for losses in histories.values())
-    expect(5 * good < slow < histories["lr 0.02"][0], "the small rate learns, but far less than the middle one")
-    expect(wild > 5, "the large rate makes the loss explode")
-    expect(uncleared > 10 * good, "without zero_grad the loss does not settle")
+    expect(
+        5 * np.mean(histories["lr 0.6"][-20:]) < np.mean(histories["lr 0.02"][-20:]) < histories["lr 0.02"][0],
+        "the small rate learns, but far less than the middle one",
+    )
+    expect(np.mean(histories["lr 0.92"][-20:]) > 5, "the large rate makes the loss explode")
+    expect(
+        np.mean(histories["0.6, no zero_grad"][-20:]) > 10 * np.mean(histories["lr 0.6"][-20:]),
+        "without zero_grad the loss does not settle",
+    )
+    expect(list(fits) == ["lr 0.02", "lr 0.6"], "the loss falls steadily only at the two smaller rates")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The loss axis is logarithmic. The small rate creeps. The middle one fits the wave. The large one starts well. But
 # it jumps over the valley and lands higher on the other side, again and again, until the loss explodes. Which rate is
 # too large depends on the model and the data: we chose these three for this wave.
 #
 # Without `zero_grad`, each step also repeats all the steps before it. The coefficients swing to and fro and never
 # settle, and no error message tells you why.
-#
+
+# %% [markdown]
 # ## 9. Saving, progress and handing in
 #
 # **Your copy.** `grader lab` (or `make lab`) opens a private working copy of the notebooks, in the folder `work/`.
@@ -572,17 +636,18 @@ if ready(LearnedPolynomial):
 # version stands in for it, once your instructor has released that. Until then, a check names the exercise to finish.
 #
 # **Progress.** Save, then run the next cell. It checks your saved notebooks and prints a table. In a terminal,
-# `grader check` does the same.
+# `grader check` does the same. It also tells what you solved alone from what you looked up, for your eyes only.
 
 # %% tags=["experiment"]
 progress()
 
 # %% [markdown]
-# **Handing in.** Hand in the saved `.ipynb` file. An exercise earns all of its points or none. Grading runs the
-# cases that you see here, and adds hidden ones of the same kinds with other sizes, so never write a case's size into
-# your code. Your instructor marks the written questions. Before you hand in, choose *Kernel → Restart Kernel and Run
-# All Cells*. The **kernel** is the Python process behind the notebook, and it remembers cells that you have since
-# deleted. A restart shows whether the notebook works without them.
+# **Handing in.** The button at the end of each lesson says what is still open, and writes the file to hand in. An
+# exercise earns all of its points or none. Grading runs the cases that you see here, and adds hidden ones of the same
+# kinds with other sizes, so never write a case's size into your code. Your instructor marks the written questions.
+# Before you hand in, choose *Kernel → Restart Kernel and Run All Cells*. The **kernel** is the Python process behind
+# the notebook, and it remembers cells that you have since deleted. A restart shows whether the notebook works without
+# them.
 #
 # **Choosing a device.** You do not need a GPU. The setting `GRADER_DEVICE` chooses where checks and experiments run:
 # `auto` (the default), `cpu`, `cuda` (an NVIDIA card) or `mps` (Apple's). Start with `grader lab --device cpu`, or run

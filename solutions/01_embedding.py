@@ -9,7 +9,7 @@
 # - cut text into tokens and number them;
 # - see why the obvious vectors for those numbers are poor ones;
 # - build the embedding table, the first layer of every Transformer;
-# - train one, and watch similar words find each other.
+# - train one, and see which words end up close together.
 #
 # It takes about 55 minutes.
 
@@ -24,7 +24,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.lessons import diagrams, plots, training, word_vectors
 
 device = get_device()
@@ -72,11 +72,12 @@ for _ in range(3):
     new_words = [merged(word, pair) for word in new_words]
     print(f"merge {pair}, seen {count} times. New words: {new_words}")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The frequent word `sing` is now one token. `singing` and `king` were never in the text, and the same merges still
 # cut them into known pieces. GPT-2 starts from the 256 possible bytes, so that it can spell any text, and makes
 # 50,000 merges.
-#
+
+# %% [markdown]
 # The Transformer itself only ever sees ids, and works the same way for any kind of token. Our small models will
 # mostly use characters.
 #
@@ -128,6 +129,11 @@ class CharTokenizer:
 
 # %%
 check(CharTokenizer)
+
+# %% [markdown] why="CharTokenizer"
+# `set` drops the repeats, and `sorted` fixes the order. A set's own order can change each time Python starts, and a
+# saved model would then read the wrong characters. The sorted list already leads from an id to its character. The
+# dictionary leads back in one step, where `list.index` would search the vocabulary again for every character.
 
 # %%
 if ready(CharTokenizer):
@@ -186,6 +192,11 @@ def one_hot(ids: Tensor, vocab_size: int) -> Tensor:
 # %%
 check(one_hot)
 
+# %% [markdown] why="one_hot"
+# Entry `j` of a one-hot vector says whether the id equals `j`, so one comparison with all the ids makes the whole
+# vector. `unsqueeze(-1)` adds the axis along which each id meets all `V` of them, however many axes `ids` has. The row
+# of ids is made on the device of `ids`, since tensors that meet must share one. `.float()` turns `bool` into 0 and 1.
+
 # %% [markdown]
 # ## 3. How alike are two vectors?
 #
@@ -240,6 +251,12 @@ def cosine_similarity(a: Tensor, b: Tensor) -> Tensor:
 # %%
 check(cosine_similarity)
 
+# %% [markdown] why="cosine_similarity"
+# The cosine is the dot product of two vectors of length 1. So each row is first divided by its own length, which
+# `keepdim=True` keeps beside that row. One matrix product, `(N, D)` by `(D, M)`, then gives every pair. Dividing after
+# the product works too, but the lengths of `a` must then run down the rows and those of `b` across the columns, and it
+# is easy to swap them.
+
 # %% [markdown]
 # Here is another set of vectors for our four words, which we made up. Such a vector is called an **embedding**, and
 # the matrix $E$ of shape `(V, D)`, with one row for each token, is the **embedding table**.
@@ -266,12 +283,15 @@ if ready(one_hot, cosine_similarity):
     expect(torch.allclose(alike["One-hot vectors"], torch.eye(4)), "one-hot vectors are all at right angles")
     expect(alike["Rows of E"][2, 3] > 0.9 > 0 > alike["Rows of E"][2, 0], "in E, dog is like cat and unlike run")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # In $E$ the two animals point almost the same way, and so do the two verbs (their cosine is rounded up to 1).
 #
-# One-hot vectors carry no similarity: every word is equally far from every other. They are also huge. GPT-2 has
-# 50,257 tokens, so each would be 50,256 zeros and a single 1. Its smallest version uses embeddings with $D = 768$.
-# That width, called `d_model` in code, stays the same all the way up the model.
+# One-hot vectors carry no similarity: every word is equally far from every other.
+
+# %% [markdown]
+# The two kinds also differ in size. GPT-2 has 50,257 tokens, so a one-hot vector would be 50,256 zeros and a single 1.
+# Its smallest version uses embeddings with $D = 768$. That width, called `d_model` in code, stays the same all the way
+# up the model.
 #
 # ## 4. A lookup is a matrix product
 #
@@ -312,11 +332,17 @@ if ready(one_hot):
 #
 # <details><summary>Hint 1</summary>
 #
+# Which rows of the table should come out for the ids `[3, 0]`? For ids of shape `(2, 5)`, how many rows come out, and
+# how are they arranged?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
 # An index need not be a single number. Try `torch.tensor([10, 20, 30])[torch.tensor([[2, 2], [0, 1]])]` in a new
 # cell. Whose shape does the result have? What if each of the three entries were a row?
 #
 # </details>
-# <details><summary>Hint 2</summary>
+# <details><summary>Hint 3</summary>
 #
 # `forward` cannot see the constructor's arguments. What must you store for it? For the root of a Python number, use
 # `math.sqrt`.
@@ -344,6 +370,12 @@ class TokenEmbedding(nn.Module):
 # %%
 check(TokenEmbedding)
 
+# %% [markdown] why="TokenEmbedding"
+# Indexing with a tensor puts a whole row in the place of each id, so `(...)` becomes `(..., D)` with no loop and no
+# one-hot vector, and the gradient flows back to those rows. `nn.Parameter` lets the optimizer find the table. The
+# factor is stored by the constructor and multiplies the rows that were looked up. Scaling the table itself in `forward`
+# would make it grow with every call.
+
 # %% [markdown]
 # ## 5. Which rows learn?
 #
@@ -358,13 +390,14 @@ if ready(TokenEmbedding):
         print(row, word)
     expect(embed.weight.grad[:, 0].tolist() == [1, 0, 0, 2], "a row gets a gradient once for each lookup")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Only rows that were looked up get a gradient, and a row that was looked up twice gets the sum of both. So a token
 # learns only from the text in which it occurs, and a rare token learns little.
-#
+
+# %% [markdown]
 # ## Experiment: where does similarity come from?
 #
-# Nobody tells a model that dogs are like cats. We give it only the task of a language model: predict the next token.
+# Nobody tells a model which words are alike. We give it only the task of a language model: predict the next token.
 # Our text comes from a toy language with colours, animals, actions and places, and here a token is a whole word. For
 # comparison, we keep a copy with the same words in a random order.
 
@@ -404,18 +437,21 @@ if ready(TokenEmbedding):
     word_vectors.word_maps(tables)
 
 # %% [markdown]
+# ### From the picture to numbers
+#
 # Each mark is one word. The picture flattens eight axes into two, which can mislead. So we also measure the cosines
 # in all eight.
 
 # %% tags=["experiment"]
 if ready(TokenEmbedding, cosine_similarity):
-    gaps = []
-    for name, table in tables.items():
-        within, between = word_vectors.mean_similarities(cosine_similarity(table, table))
+    means = {name: word_vectors.mean_similarities(cosine_similarity(table, table)) for name, table in tables.items()}
+    for name, (within, between) in means.items():
         print(f"{name + ':':<26} mean cosine {within:5.2f} within a group, {between:5.2f} between groups")
-        gaps.append(within - between)
-    expect(gaps[1] > 0.6, "after training, words of one group point the same way")
-    expect(abs(gaps[0]) < 0.4 and abs(gaps[2]) < 0.4, "there are no groups before training, or on shuffled text")
+    expect(np.subtract(*means["Trained on the text"]) > 0.6, "after training, words of one group point the same way")
+    expect(
+        all(abs(np.subtract(*means[name])) < 0.4 for name in ("Before training", "Trained on shuffled text")),
+        "there are no groups before training, or on shuffled text",
+    )
 
 # %% [markdown]
 # Those are means. Here is every pair, after training on the text in order. Find `dog` with `cat`, and `dog` with `runs`.
@@ -425,11 +461,13 @@ if ready(TokenEmbedding, cosine_similarity):
     names = word_vectors.GROUPED_WORDS  # the first 16 words of the vocabulary
     cosines = cosine_similarity(trained[:16], trained[:16])
     plots.heatmaps({"Trained on the text": cosines}, "word", "word", "cosine similarity", columns=names, rows=names)
-    dog, cat, runs, black, white = (names.index(word) for word in ("dog", "cat", "runs", "black", "white"))
-    expect(cosines[dog, cat] > cosines[dog, runs], "dog is nearer to cat than to runs")
-    expect(cosines[black, white] > 0.5, "black and white are close")
+    expect(
+        cosines[names.index("dog"), names.index("cat")] > cosines[names.index("dog"), names.index("runs")],
+        "dog is nearer to cat than to runs",
+    )
+    expect(cosines[names.index("black"), names.index("white")] > 0.5, "black and white are close")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The four groups appear, though no label named them. The head sees nothing of a word but its row. `dog` and `cat` are
 # followed by the same words, so they need the same logits, and the gradient pushes their rows the same way. In the
 # shuffled text every word is followed by the same mixture. All rows grow somewhat alike, and nothing sets the groups
@@ -437,7 +475,8 @@ if ready(TokenEmbedding, cosine_similarity):
 #
 # So "similar" means **used in the same way**. Our toy language makes that very clean, because the words of a group
 # are fully interchangeable. In lesson 15 you will look for such neighbours in the table of the real GPT-2.
-#
+
+# %% [markdown]
 # The vocabulary also holds `wolf`, which occurs in no sentence. How far did training move its row?
 
 # %% tags=["experiment"]
@@ -454,8 +493,8 @@ if ready(TokenEmbedding):
 # paper and in GPT-2. Multiplying by $\sqrt{D}$ then brings each *entry* to a size of about 1, which suits the
 # layers above.
 #
-# But `nn.Embedding` starts with a standard deviation of 1. Copy the factor and keep that default, and two things that
-# lie ahead go wrong:
+# But `nn.Embedding` starts with a standard deviation of 1. What if we copy the factor and keep that default? Two
+# things that lie ahead depend on the size of the entries:
 #
 # - Lesson 03 marks a token's position by *adding* sine waves to its vector. They must not be drowned.
 # - Attention, in lesson 02, takes a softmax over dot products of token vectors, to share itself out among the tokens.
@@ -463,7 +502,8 @@ if ready(TokenEmbedding):
 #
 # We measure size as the **root mean square** (RMS): square the entries, take the mean, then the root.
 #
-# **Predict.** With $D = 512$, how large are the scaled entries, for each of the two starting values?
+# **Predict.** With $D = 512$ and a standard deviation of 1, is the size of the scaled entries nearer to 2, to 20, or
+# to 500?
 
 # %% tags=["experiment"]
 if ready(TokenEmbedding):
@@ -474,32 +514,35 @@ if ready(TokenEmbedding):
         nn.init.normal_(embed.weight, std=std)
         first, second = embed(torch.arange(32, device=device).view(2, 16))  # each (16, D)
         sizes[name] = first.square().mean().sqrt().item()
-        shares[name] = (first @ second.T / math.sqrt(width)).softmax(dim=-1)
+        shares[name] = (torch.inner(first, second) / width**0.5).softmax(dim=-1)  # inner: every pair's dot product
     sizes["a sine wave"] = torch.arange(1000.0).sin().square().mean().sqrt().item()
 
     plots.bars(sizes, "Size of the entries, with scale=True", "source", "RMS", "{:.2f}")
-    small, large, wave = sizes.values()
-    expect(abs(small - 1) < 0.1 and abs(large - 22.6) < 1 and abs(wave - 0.71) < 0.01, "the sizes are 1, 22.6, 0.71")
+    expect((abs(np.array([*sizes.values()]) - [1, 22.6, 0.71]) < [0.1, 1, 0.01]).all(), "the sizes are 1, 22.6, 0.71")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # With a standard deviation of 1, the entries have a size of about $\sqrt{512} \approx 22.6$, against 0.71 for a sine
 # wave. The positions would be a whisper.
-#
+
+# %% [markdown]
 # Now the softmax. Each row below shows how one token of the first sentence shares itself out among those of the second.
 
 # %% tags=["experiment"]
 if ready(TokenEmbedding):
     plots.heatmaps(shares, "token of sentence 2", "token of sentence 1", "share after softmax")
-    spread, peaked = (share.amax(dim=-1).mean() for share in shares.values())
-    expect(spread < 0.5 and peaked > 0.9, "with std 1, one token in each row takes nearly everything")
+    expect(
+        shares["table, std 1/√D"].amax(dim=-1).mean() < 0.5 and shares["table, std 1"].amax(dim=-1).mean() > 0.9,
+        "with std 1, one token in each row takes nearly everything",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # With a standard deviation of 1, the softmax is **saturated**: before any training, each row already gives
 # nearly everything to one random token. Lesson 02 shows why that is hard to learn from.
 #
 # So use the factor and the small starting values together. Some models, such as GPT-2, use no factor at all, and
 # learn position vectors that start small too.
-#
+
+# %% [markdown]
 # ## Common failures
 #
 # | What you see | Likely cause |

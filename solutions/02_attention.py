@@ -9,7 +9,7 @@
 #
 # - write a softmax that survives huge numbers, and two kinds of attention on top of it;
 # - find out why the scores are divided by a square root;
-# - train a pronoun to find its noun;
+# - see whether a pronoun can learn to find its noun;
 # - hide the future and the padding with masks, and discover what attention cannot see.
 #
 # It takes about 60 minutes. The end of section 6 is a good place for a break.
@@ -23,7 +23,7 @@ import torch.nn.functional as F
 from ipywidgets import interact
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import TokenEmbedding, one_hot
 from grader.lessons import diagrams, plots, pronouns, token_paths, training
 
@@ -66,9 +66,12 @@ influence = tokens.grad.norm(dim=-1)  # (T,): the length of each token's gradien
 plots.curves({"RNN": influence}, "What an untrained RNN remembers", "token's position", "gradient's size", log_y=True)
 expect(influence[0] < influence[-1] / 1000, "the first token counts less than a thousandth of the last")
 
+# %% [markdown] tags=["afterwards"]
+# Less than a thousandth. The rate of this fading depends on `w_state`. Training can slow it, and so can cleverer RNNs,
+# such as the LSTM. Neither removes the chain.
+
 # %% [markdown]
-# The rate of this fading depends on `w_state`. Training can slow it, and so can cleverer RNNs, such as the LSTM.
-# Neither removes the chain. **Attention** does: every token looks directly at every other.
+# **Attention** has no chain of steps: every token looks directly at every other.
 
 # %% tags=["figure"]
 token_paths.rnn_against_attention(["robots", "that", "we", "built", "work"])
@@ -102,11 +105,14 @@ for logits in ([2.0, 1.0, 0.0], [1002.0, 1001.0, 1000.0], [-998.0, -999.0, -1000
     total = a + b + c
     print(f"{logits}: total {total:.2f}, weights {a / total:.3f} {b / total:.3f} {c / total:.3f}")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # On paper, all three rows have the same weights. Adding a constant $c$ to every score multiplies the top and the
 # bottom of the fraction by $e^c$, which cancels: **only the differences between scores matter**.
 #
-# The computer does not get that far. In float32, $e^x$ **overflows** to `inf` above about $x = 88$, and
+# The computer does not get that far, and two of its rows are `nan`.
+
+# %% [markdown]
+# A computer's numbers have limits. In float32, $e^x$ **overflows** to `inf` above about $x = 88$, and
 # **underflows** to 0 below about $x = -104$. Both `inf / inf` and `0 / 0` are `nan`, "not a number", and one
 # `nan` spreads to everything that is computed from it.
 #
@@ -142,6 +148,12 @@ def softmax(x: Tensor, dim: int = -1) -> Tensor:
 
 # %%
 check(softmax)
+
+# %% [markdown] why="softmax"
+# Shifting a row changes none of its weights, so each row is shifted until its largest score is 0. Then no exponential
+# exceeds 1, and one of them is exactly 1, so the sum can neither overflow nor be 0. One maximum for the whole tensor
+# would not do: a hugely negative row beside a huge one would underflow to 0/0. `keepdim=True` keeps each maximum and
+# each sum beside its own row, whichever axis `dim` is.
 
 # %% [markdown]
 # ## 3. The first attention
@@ -187,12 +199,13 @@ check(softmax)
 # <details><summary>Hint 1</summary>
 #
 # Write down the shapes of the two terms inside `tanh`. Broadcasting lines axes up from the right. Which axis does
-# the query lack? `x.unsqueeze(i)` inserts an axis of length 1 at place `i`.
+# the query lack?
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# For the context, each weight multiplies a whole key. Which axis is left to sum over?
+# `x.unsqueeze(i)` inserts an axis of length 1 at place `i`. For the context, each weight multiplies a whole key. Which
+# axis is left to sum over?
 #
 # </details>
 
@@ -210,6 +223,12 @@ def additive_attention(query: Tensor, keys: Tensor, w_query: Tensor, w_key: Tens
 
 # %%
 check(additive_attention)
+
+# %% [markdown] why="additive_attention"
+# The projected query is `(B, A)` and the projected keys are `(B, T, A)`. `unsqueeze(1)` lets a row's one query meet
+# each of its `T` keys; without it, the query's batch axis would line up with the keys' positions. The product with the
+# vector `v` removes the axis `A`, so nothing needs a `squeeze`, which could also remove a `B` or `T` of 1. The context
+# averages the keys as they came, and not their projections.
 
 # %% [markdown]
 # ## 4. Query, key, value
@@ -253,15 +272,17 @@ diagrams.chain(
 # %%
 it = np.array([2, 0, 0, 2])
 dots = np.array([np.dot(it, key) for key in ([1, 0, 0, 1], [0, 1, 0, 0], [1, 0, 1, 0])])
-shares = np.exp(dots / 2) / (math.e**2 + 1 + math.e)
+scaled = dots / math.sqrt(len(it))
+shares = torch.tensor(scaled).softmax(dim=0).numpy()
 mixed = shares[0] * np.array([10, 0]) + shares[1] * np.array([0, 0]) + shares[2] * np.array([0, 10])
-for step, result in {"1. score": dots, "2. scale": dots / 2, "3. softmax": shares, "4. average": mixed}.items():
+for step, result in {"1. score": dots, "2. scale": scaled, "3. softmax": shares, "4. average": mixed}.items():
     print(f"{step:<11}", result.round(3))
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The output for "it" is now mostly the robot's value. In another sentence it would be something else: this is a
 # vector that depends on its context.
-#
+
+# %% [markdown]
 # Nobody writes keys by hand. They are **projections** of the token vectors: products with learned matrices. For
 # a sentence $X$ of shape `(T, D)`,
 #
@@ -350,11 +371,12 @@ if ready(softmax):
     expect(largest["unscaled"][-1] > 0.99 and slope["unscaled"][-1] < slope["scaled"][-1] / 100, "wide keys saturate")
     expect(all(0.2 < weight < 0.4 for weight in largest["scaled"]), "scaled weights stay soft at every width")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Unscaled, a wide model typically starts with nearly all its weight on one key, picked by chance, and with a
 # gradient over a hundred times smaller. Dividing by the standard deviation, $\sqrt{D_k}$, brings the variance back to
 # 1 at every width. The model can still learn sharp weights, but it does not start with them.
-#
+
+# %% [markdown]
 # ## 6. Keys that must not be seen
 #
 # Sometimes a query must ignore certain keys. A **mask** says which. It is a boolean tensor with an entry for each
@@ -383,11 +405,17 @@ if ready(softmax):
 #
 # <details><summary>Hint 1</summary>
 #
+# Follow the four steps in the diagram of section 4. Between which two does the mask act? Along which axis must the
+# weights sum to 1?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
 # `@` multiplies the last two axes and treats the others as a batch. `k.T` reverses *all* the axes. How do you swap
 # only the last two, when you do not know how many there are?
 #
 # </details>
-# <details><summary>Hint 2</summary>
+# <details><summary>Hint 3</summary>
 #
 # `t.masked_fill(where, value)` returns a copy of `t` with `value` wherever `where` is `True`. Is that where our mask
 # is `True`? `~` flips a boolean tensor, and `float("-inf")` is $-\infty$.
@@ -410,8 +438,14 @@ def scaled_dot_product_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor |
 # %%
 check(scaled_dot_product_attention)
 
+# %% [markdown] why="scaled_dot_product_attention"
+# `transpose(-2, -1)` counts from the right, so any leading axes pass through as a batch. The scale uses the width of
+# the keys, since that is how many terms a score has; the values may have another. `masked_fill` writes where its
+# argument is `True`, so our mask is flipped first. It acts *before* the softmax: a blocked key then adds nothing to the
+# denominator, and the weights of the others still sum to 1.
+
 # %% [markdown]
-# ## 7. A pronoun finds its noun
+# ## 7. Can a pronoun find its noun?
 #
 # In section 4 we chose the query and the keys. Can a model find them for itself? Our sentences look like *the
 # robot passed the twins and it stopped*, with two nouns out of twelve, and a pronoun that fits only one. The
@@ -461,10 +495,11 @@ if ready(scaled_dot_product_attention, TokenEmbedding, one_hot):
     expect(before.max() < 0.2, "the untrained pronoun looks everywhere about equally")
     expect(after[0, 1] > 0.9 and after[1, 4] > 0.9, '"it" finds the robot, and "they" the twins')
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # At first each of the eight words gets about an eighth. After training, "it" finds the robot and "they" the twins.
 # Notice what was learned: the matrices, and not the attention weights. Those are computed afresh for each sentence.
-#
+
+# %% [markdown]
 # ## 8. Two masks
 #
 # **The causal mask hides the future.** A language model learns to predict the next token, at all positions of a
@@ -484,7 +519,12 @@ if ready(scaled_dot_product_attention, TokenEmbedding, one_hot):
 # Return a tensor of dtype `torch.bool` and shape `(length, length)`, on `device`, in which each position sees
 # itself and the past. Do not use `generate_square_subsequent_mask`.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
+#
+# In your mask for three tokens, what shape do the `True` entries make? Is the diagonal part of it?
+#
+# </details>
+# <details><summary>Hint 2</summary>
 #
 # You could compare a column of query numbers with a row of key numbers. Or look up `torch.tril` and `torch.triu`.
 # Functions that make a tensor take `device=`, and accept `None` for it.
@@ -503,6 +543,11 @@ def causal_mask(length: int, device: torch.device | None = None) -> Tensor:
 # %%
 check(causal_mask)
 
+# %% [markdown] why="causal_mask"
+# Rows are queries and columns are keys, so $j \le i$ is the lower triangle, which `tril` keeps. The diagonal belongs to
+# it: without that, the first token would have no key at all, and its weights would be `nan`. The ones are made as
+# `bool` and on `device` from the start, and `tril` changes neither.
+
 # %% [markdown]
 # **The padding mask hides filler.** The rows of a tensor are equally long, and sentences are not. So short ones
 # are filled up with a special **padding** token, whose id is `pad_id`. It means nothing, and no query should read it.
@@ -516,9 +561,15 @@ check(causal_mask)
 # `ids` has shape `(B, T)`. Return a boolean tensor of shape `(B, 1, 1, T)` that is `False` exactly where the id is
 # `pad_id`. Any number can be the pad id, and padding can stand anywhere in a row.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
 #
-# Comparing a tensor with a number gives a boolean tensor of the same shape. Which two axes are then missing?
+# The scores have the axes `(B, H, Tq, Tk)`. Which two of them do the axes of `ids` stand for?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Comparing a tensor with a number gives a boolean tensor of the same shape. `unsqueeze` can add the axes that are then
+# missing.
 #
 # </details>
 
@@ -533,6 +584,11 @@ def padding_mask(ids: Tensor, pad_id: int) -> Tensor:
 
 # %%
 check(padding_mask)
+
+# %% [markdown] why="padding_mask"
+# `True` means "may attend", so the test is for ids that are *not* `pad_id`, which need not be 0. Each `None` in the
+# index inserts an axis of length 1, as `unsqueeze` does: one for the heads, and one for the queries. `T` stays last,
+# where the keys are. On the queries' axis it would block whole rows, and every real token would still read the padding.
 
 # %% [markdown]
 # To obey both masks, a key must be allowed by both: join them with `&`. Below, all scores are equal, so each query
@@ -553,9 +609,12 @@ if ready(scaled_dot_product_attention, causal_mask, padding_mask):
     plots.heatmaps(maps, "key", "query", "weight", columns=padded, rows=padded, numbers=True)
     expect(maps["Both"][0, 0] > 0.999 and maps["Both"][:, 3:].max() < 1e-6, "nobody reads the future or the padding")
 
-# %% [markdown]
-# The mask blocks padding as a *key*. As a *query*, a `<pad>` still gets an output, which we shall ignore.
+# %% [markdown] tags=["afterwards"]
+# "dogs" may see only itself, and gives itself a weight of 1. The last `<pad>` gives a third to each real word.
 #
+# The mask blocks padding as a *key*. As a *query*, a `<pad>` still gets an output, which we shall ignore.
+
+# %% [markdown]
 # **A row with nothing left.** Put the padding at the *start*, and the first query may see only itself, which is
 # padding. Every key is blocked. Some code writes a large negative number in place of $-\infty$. Does that help?
 
@@ -563,10 +622,11 @@ if ready(scaled_dot_product_attention, causal_mask, padding_mask):
 for fill in (-math.inf, -1e9):
     print(f"every score {fill:g}:", torch.softmax(torch.full((4,), fill), dim=-1))
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # With $-\infty$ we get 0/0. With $-10^9$ the scores are merely equal, so the query reads *all* the blocked keys, the
 # future included, and nothing warns you. No weights can be all 0 and also sum to 1. Leave every query a key.
-#
+
+# %% [markdown]
 # **Other code, other meanings.** `F.scaled_dot_product_attention` reads a boolean mask as we do. In
 # `nn.MultiheadAttention`, `True` means *blocked*. Look it up each time.
 #
@@ -595,14 +655,15 @@ if ready(scaled_dot_product_attention):
     expect(not torch.allclose(plain, shuffled, atol=1e-3), "the outputs are not identical")
     expect(torch.allclose(plain[order], shuffled, atol=1e-4), "they are the same rows in the new order")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # It is (b). A score depends on two vectors, and not on where they stand. A weighted sum does not depend on the
 # order of its terms. So "dog" gets exactly the same output whether it bites or is bitten.
 #
 # A reordering is called a **permutation**, and unmasked self-attention is permutation **equivariant**: reorder the
 # input, and the output is reordered in the same way. That differs from **invariant**, answer (a), where the output
 # would not change at all. Either way, the vectors hold no trace of word order.
-#
+
+# %% [markdown]
 # ## Common failures
 #
 # | What you see | Likely cause |

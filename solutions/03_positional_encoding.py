@@ -22,7 +22,7 @@ import torch.nn.functional as F
 from ipywidgets import SelectionSlider, interact
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import TokenEmbedding, scaled_dot_product_attention
 from grader.lessons import clocks, diagrams, plots, training
 
@@ -32,7 +32,7 @@ device = get_device()
 diagrams.model_map("positions")
 
 # %% [markdown]
-# ## 1. Why not just count?
+# ## 1. Could we just count?
 #
 # If attention sees only the vectors, the position must go into the vectors. So we give each position
 # $t = 0, 1, 2, \dots$ a vector $p_t$ as wide as an embedding, its **positional encoding**, and add the two. "dog" at
@@ -52,10 +52,13 @@ plots.bars(
 )
 expect(alike["t = 0"] < 0.3 and alike["t = 100"] > 0.999, "a large position drowns the word")
 
+# %% [markdown] tags=["afterwards"]
+# They are almost the same, with a cosine above 0.999. The position drowns the word.
+
 # %% [markdown]
-# The position drowns the word. The second idea is to divide by the sentence's length $T$, so that positions stay
-# between 0 and 1. But then one step is 0.2 in a sentence of five words and 0.002 in a text of five hundred: "the
-# word before me" has no fixed meaning, and neighbours in a long text are hard to tell apart.
+# The second idea is to divide by the sentence's length $T$, so that positions stay between 0 and 1. But then one step
+# is 0.2 in a sentence of five words and 0.002 in a text of five hundred: "the word before me" has no fixed meaning, and
+# neighbours in a long text are hard to tell apart.
 #
 # We want vectors that **stay small**, that **differ clearly** for near and far positions alike, and in which **one
 # step looks the same everywhere**.
@@ -89,7 +92,7 @@ clocks.hands(speeds=[1, 0.1, 0.01], positions=[0, 1, 2, 3, 4, 5, 20, 44])
 
 # %%
 for t in range(5):
-    fast, slow = t, t / 100
+    fast, slow = t / 10000 ** (0 / 4), t / 10000 ** (2 / 4)
     print(f"t = {t}:", *(f"{value:6.3f}" for value in (math.sin(fast), math.cos(fast), math.sin(slow), math.cos(slow))))
 
 # %% [markdown]
@@ -110,11 +113,17 @@ for t in range(5):
 #
 # <details><summary>Hint 1</summary>
 #
+# A table of 3 positions and 4 columns has 12 entries. How many angles does it take to fill it, and which columns share
+# one?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
 # Find the angles first, one for each position and each pair. Two loops will do. So will a column of positions that
 # broadcasts against a row of frequencies; `torch.arange(start, stop, step)` counts as `range` does.
 #
 # </details>
-# <details><summary>Hint 2</summary>
+# <details><summary>Hint 3</summary>
 #
 # A slice can have a step: `x[:, ::2]` is every second column, and you can assign to it. For `d_model = 5`, how many
 # sines are there, and how many cosines?
@@ -137,6 +146,12 @@ def sinusoidal_table(length: int, d_model: int, base: float = 10000.0) -> Tensor
 
 # %%
 check(sinusoidal_table)
+
+# %% [markdown] why="sinusoidal_table"
+# A column of positions against a row of frequencies gives one angle for each position and each hand. `arange` counts in
+# twos here, so it already is the formula's $2i$, and must not be doubled again. The sine and the cosine of a hand share
+# that angle, and slices with a step of 2 put them in neighbouring columns. An odd width has one cosine fewer than it
+# has sines, so the cosines take only the first `d_model // 2` angles.
 
 # %% [markdown]
 # Here is your table. Each row of the first picture is one position's vector. Each column is a wave, and the second
@@ -243,6 +258,12 @@ def shift_matrix(offset: int, d_model: int, base: float = 10000.0) -> Tensor:
 # %%
 check(shift_matrix)
 
+# %% [markdown] why="shift_matrix"
+# Each hand turns by its frequency times the offset, whatever the position, so it gets one 2 × 2 block. The block's rows
+# are the two rules for a sum of angles, read as factors of the old sine and the old cosine. Our pairs have the sine
+# first, so the minus stands at the bottom left. The usual rotation matrix has it at the top right, and would shift
+# backwards. `block_diag` puts zeros everywhere else, so the hands do not mix.
+
 # %% [markdown]
 # One matrix should now move a whole table. Its positions are rows and not columns, so we multiply by the transpose.
 
@@ -290,11 +311,12 @@ if ready(sinusoidal_table):
     expect(drift["Positions alone"] < 1e-3, "the plain dot product depends on the distance alone")
     expect(min(drift["With projections"], drift["With words too"]) > 1, "real scores do not")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # They survive neither. The table makes distance *easy to learn*, but nothing forces a model to treat the same
 # distance alike everywhere. Newer models mend that with *rotary* positions, which turn the queries and keys themselves.
 # You will build them in lesson 14.
-#
+
+# %% [markdown]
 # ## 5. Adding the positions
 #
 # A model computes the table once, for the longest input that it accepts, `max_len`. A batch `x` of shape
@@ -322,13 +344,13 @@ diagrams.chain(
 #
 # <details><summary>Hint 1</summary>
 #
-# `self.table = ...` alone makes a plain attribute, which `.to(device)` leaves behind. Lesson 00 showed the method
-# of `nn.Module` that makes a buffer.
+# Which axis of `x` tells you `T`? Line up the shapes `(B, T, D)` and `(T, D)` from the right: do you need a loop?
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Which axis of `x` tells you `T`? Line up the shapes `(B, T, D)` and `(T, D)` from the right: do you need a loop?
+# `self.table = ...` alone makes a plain attribute, which `.to(device)` leaves behind. Lesson 00 showed the method
+# of `nn.Module` that makes a buffer.
 #
 # </details>
 
@@ -352,6 +374,11 @@ class SinusoidalPositions(nn.Module):
 # %%
 check(SinusoidalPositions)
 
+# %% [markdown] why="SinusoidalPositions"
+# The table never changes, so it is computed once. As a buffer it follows the module to another device, and stays out of
+# the optimizer's reach. `T` is axis 1 of `x`: `len(x)` would count the sentences. The first `T` rows have shape
+# `(T, D)`, which broadcasts over the batch. `+` makes a new tensor, where `+=` would change the caller's.
+
 # %% [markdown]
 # ## 6. Or let the model choose
 #
@@ -366,16 +393,22 @@ check(SinusoidalPositions)
 # | Beyond `max_len` | the formula gives more rows | there is no row |
 #
 # The last line is a hard limit: GPT-2 has 1,024 rows, and cannot read 1,025 tokens at once. The formula has no such
-# limit, but having a row does not mean that a model can use it.
+# limit. Whether a model can use a row that it never met in training is another question.
 #
 # ### Exercise: `LearnedPositions`
 #
 # Give the module one parameter, `weight`, of shape `(max_len, d_model)`. Its initial values are up to you; small
 # random ones are usual. `forward` does what it does above, with the first `T` rows of `weight`.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
 #
 # How did your `TokenEmbedding` hold its table? Here the rows that you need are known without looking at any id.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Only the way in which the table is held differs from `SinusoidalPositions`. Gradients pass through a slice, so take
+# the rows in `forward`, when you know `T`.
 #
 # </details>
 
@@ -398,6 +431,11 @@ class LearnedPositions(nn.Module):
 
 # %%
 check(LearnedPositions)
+
+# %% [markdown] why="LearnedPositions"
+# This is an embedding table whose ids are always 0 to `T - 1`, so a slice does the lookup. The table is a parameter and
+# not a buffer, or it would keep its random values for ever. The slice is part of autograd's record, so each row gets
+# the gradient of its position, summed over the batch. Small starting values keep the positions from drowning the words.
 
 # %% [markdown]
 # ## Experiment: the shuffle again
@@ -425,13 +463,16 @@ if ready(SinusoidalPositions, scaled_dot_product_attention):
     plots.bars(
         moved, "How far a word's output moves in the shuffle", "word, without or with positions", "distance", "{:.2f}"
     )
-    sizes = list(moved.values())
-    expect(max(sizes[:3]) < 1e-4 and min(sizes[3:]) > 1e-3, "with positions, all three outputs change")
+    expect(
+        max([*moved.values()][:3]) < 1e-4 and min([*moved.values()][3:]) > 1e-3,
+        "with positions, all three outputs change",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # All three. Even "bites" changes, since it now reads "man at 0" where it read "dog at 0". Attention itself is as blind
 # to order as before: the order has become part of what it reads.
-#
+
+# %% [markdown]
 # ## Experiment: which token came before me?
 #
 # Different outputs are not yet useful outputs. So here is a task that is all about order: in a row of 12 random
@@ -483,37 +524,44 @@ if ready(SinusoidalPositions, LearnedPositions, TokenEmbedding, scaled_dot_produ
     expect(min(accuracy["sinusoidal"], accuracy["learned"]) > 0.95, "both kinds of position solve the task")
     expect(all(m.diagonal(-1).mean() > 0.35 for m in list(maps.values())[1:]), "queries look one step back")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Without positions, the model can only bet on the digits that are common in the row. With either kind, it learns the
 # stripe just below the diagonal: each query looks one step back. (Row 0 has no task, so it looks anywhere.)
-#
-# Our learned table has 16 rows, and we trained on 12 tokens. One more backward pass shows which rows that leaves out.
-
-# %% tags=["experiment"]
-if ready(SinusoidalPositions, LearnedPositions, TokenEmbedding, scaled_dot_product_attention):
-    model = models["learned"]
-    model.zero_grad()
-    look_back_loss(model).backward()
-    untouched = (model.positions.weight.grad == 0).all(dim=-1).nonzero().flatten().tolist()
-    print("rows that get no gradient in training:", untouched)
-    expect(untouched == [12, 13, 14, 15], "the last four rows are never trained")
 
 # %% [markdown]
+# Our learned table has 16 rows, and we trained on 12 tokens.
+#
 # **Predict.** What happens when we give this model 16 tokens?
 
 # %% tags=["experiment"]
 if ready(SinusoidalPositions, LearnedPositions, TokenEmbedding, scaled_dot_product_attention):
+    model = models["learned"]
     digits = torch.randint(10, (500, 16)).to(device)
     right = (model(digits)[0][:, 1:].argmax(dim=-1) == digits[:, :-1]).float().mean(dim=0)
     title = "Learned positions: trained on 12 tokens, tested on 16"
     plots.curves({"learned": right}, title, "position", "share right", x=list(range(1, 16)), levels={"guessing": 0.1})
     expect(right[:11].mean() > 0.8 and right[11:].mean() < 0.4, "the model fails at the positions that it never saw")
 
+# %% [markdown] tags=["afterwards"]
+# It is mostly right up to position 11, and mostly wrong at the four new positions.
+
 # %% [markdown]
+# Which rows of the table does training reach? One more backward pass shows it.
+
+# %% tags=["experiment"]
+if ready(SinusoidalPositions, LearnedPositions, TokenEmbedding, scaled_dot_product_attention):
+    model.zero_grad()
+    look_back_loss(model).backward()
+    reached = (model.positions.weight.grad != 0).any(dim=-1).nonzero().flatten().tolist()
+    print("rows that get a gradient in training:", reached)
+    expect(reached == list(range(12)), "the last four rows are never trained")
+
+# %% [markdown] tags=["afterwards"]
 # Rows 12 to 15 still hold their random starting values. The model has not learned "one step back" as a rule, but as
 # eleven separate facts. The real limit of learned positions is the longest input in training, whatever `max_len` says.
 # Lesson 14 puts other kinds of position to the same test: train on short inputs, then read long ones.
-#
+
+# %% [markdown]
 # ## Common failures
 #
 # | What you see | Likely cause |

@@ -9,7 +9,7 @@
 #
 # - cut a tensor into heads, and join them again;
 # - build the attention module that the rest of the course uses, and compare it with PyTorch's;
-# - train it on a task that two heads solve and one head does not, with the same number of parameters.
+# - train it with one, two and four heads, on a task with two relations.
 #
 # It takes about 50 minutes.
 
@@ -22,7 +22,7 @@ import torch.nn.functional as F
 from ipywidgets import interact
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import causal_mask, padding_mask, scaled_dot_product_attention, softmax
 from grader.lessons import diagrams, heads, plots, training
 
@@ -61,11 +61,12 @@ from_head_0 = torch.tensor([1.0, 0, 0]) @ values[:, :2]
 from_head_1 = torch.tensor([0.0, 0, 1]) @ values[:, 2:]
 print("two heads:", torch.cat([from_head_0, from_head_1]).tolist())
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # With one head, the blend of "she" and "books" happens to equal the value of "gave" itself, and nothing later
 # can tell the two apart. With two heads, the first columns hold the giver and the last columns the gift. This is
 # why the heads' results are **joined** side by side. Averaging them would blend them again.
-#
+
+# %% [markdown]
 # ## 2. Cutting the width into heads
 #
 # Heads share out the model's width $D$. With $H$ heads, each gets $D_h = D / H$ columns, so $H$ must divide $D$.
@@ -96,17 +97,18 @@ plots.heatmaps({"One sentence, T = 3 and D = 4": numbered}, "column", "token", "
 # </details>
 
 # %% [markdown]
-# It is tempting to ask `reshape` for the final shape straight away. Does that give your two matrices?
+# Suppose that we ask `reshape` for the final shape straight away. Does that give your two matrices?
 
 # %%
 for head, matrix in enumerate(numbered.reshape(2, 3, 2)):
     print(f"head {head}:", matrix.int().tolist())
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The shape is right and the content is wrong. Head 0 takes the two halves of token 1 for two tokens, and never
 # sees token 3. `reshape` reads the numbers in order and only moves the brackets. No error warns you, so check
 # values as well as shapes.
-#
+
+# %% [markdown]
 # ### Exercise: `split_heads`
 #
 # Turn `x` of shape `(B, T, D)` into `(B, H, T, Dh)`, where `H` is `n_heads` and `Dh` is `D / H`. Head 0 takes the
@@ -137,6 +139,12 @@ def split_heads(x: Tensor, n_heads: int) -> Tensor:
 
 # %%
 check(split_heads)
+
+# %% [markdown] why="split_heads"
+# A token's `D` numbers lie next to each other, so `reshape` can cut them into `H` runs of `Dh` and leave every number
+# with its token. That gives `(B, T, H, Dh)`. Bringing the heads in front of the tokens changes the reading order, which
+# takes a `transpose`. A `reshape` straight to `(B, H, T, Dh)` has the right shape, but gives head 0 all the columns of
+# the first tokens, and not the first columns of all the tokens.
 
 # %% [markdown]
 # ## 3. Joining them again
@@ -188,6 +196,12 @@ def merge_heads(x: Tensor) -> Tensor:
 # %%
 check(merge_heads)
 
+# %% [markdown] why="merge_heads"
+# The two steps of `split_heads` are undone in the opposite order. `transpose` brings `H` next to `Dh`, so that a
+# token's heads follow each other in reading order, and only then can `reshape` fuse the two axes. Without the
+# transpose, a row would be filled with several tokens of one head. `view` could refuse here, since a transposed tensor
+# is usually not contiguous; `reshape` copies when it must.
+
 # %% [markdown]
 # Here is the numbered sentence, split by your code and merged again. A round trip alone would prove little, since
 # two wrong reshapes also undo each other. Look at the heads too.
@@ -217,8 +231,7 @@ if ready(split_heads, merge_heads):
 #
 # Three things are easy to miss.
 #
-# - **We project first and split afterwards.** Each column of $Q$ is a mixture of *all* the columns of $X$. So
-#   every head reads the whole input, and learns which part of it to use.
+# - **We project first and split afterwards.** A head takes its columns from $Q$, $K$ and $V$, and not from $X$ or $M$.
 # - **The scale is $\sqrt{D_h}$**, because a head's dot products have $D_h$ terms.
 # - **The output projection $W_O$ lets the heads' results meet.** Without it, what head 0 found could only ever
 #   reach the first $D_h$ columns of the output.
@@ -297,6 +310,13 @@ class MultiHeadAttention(nn.Module):
 # %%
 check(MultiHeadAttention)
 
+# %% [markdown] why="MultiHeadAttention"
+# One `(D, D)` layer projects for all the heads at once, and the split comes after it, so every head reads the whole
+# input. Keys and values both come from `source`, because they come in pairs; only the queries always come from `x`.
+# Once the heads have an axis of their own, lesson 02's function takes them for a batch. It sees a width of `Dh`, so it
+# already divides by $\sqrt{D_h}$, and scaling here would scale twice. `out_proj` comes after the merge, where it can
+# mix the heads.
+
 # %% [markdown]
 # ### What do more heads cost?
 #
@@ -318,14 +338,16 @@ if ready(MultiHeadAttention):
     print("heads whose weights moved:", int((moves > 1e-3).sum()), "of 8")
     expect((moves > 1e-3).all(), "every head reads column 0")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Four matrices and four biases make $4(D^2 + D)$ parameters, whatever $H$ is. The length $T$ does not appear
 # either, so one module serves sentences of any length. The matrix products cost the same too: eight dot products
 # of 64 terms take as many multiplications as one of 512. What does grow is the table of attention weights, since
 # each head has its own.
 #
-# One column of the input moved all 8 heads, because we project first and split afterwards.
-#
+# One column of the input moved all 8 heads, because we project first and split afterwards. Each column of $Q$ is a
+# mixture of *all* the columns of $X$. So every head reads the whole input, and learns which part of it to use.
+
+# %% [markdown]
 # ### The same as PyTorch's?
 #
 # PyTorch has this module built in, with other conventions. It stacks the first three projections into one matrix.
@@ -353,21 +375,20 @@ if ready(MultiHeadAttention, padding_mask):
         expect(torch.allclose(a, b, atol=1e-4), f"only rounding separates the two modules' {name}")
 
 # %% [markdown]
-# ## 5. A mask on the wrong axis
+# ## 5. A mask with a missing axis
 #
 # Now you can see why `padding_mask` returns `(B, 1, 1, T)`: the two 1s stand for "every head" and "every query".
-# Suppose that we forget one of them. Broadcasting lines shapes up *from the right*, so the $B$ of `(B, 1, T)` lands
-# on the $H$ of `(B, H, T, T)`.
+# Suppose that we forget one of them, so that a mask of shape `(B, 1, T)` meets scores of shape `(B, H, T, T)`.
 #
-# **Predict.** Sentence A has four real tokens. Sentence B has two, and then padding. There are two heads. Will the
-# mask with the missing axis cause an error?
+# **Predict.** Sentence A has four real tokens. Sentence B has two, and then padding. There are two heads. Under the
+# mask with the missing axis, which keys may each head of each sentence see?
 
 # %% tags=["experiment"]
-correct = torch.tensor([[[[True, True, True, True]]], [[[True, True, False, False]]]])  # (B, 1, 1, T)
-wrong = correct[:, 0]  # (B, 1, T)
+four_axes = torch.tensor([[[[True, True, True, True]]], [[[True, True, False, False]]]])  # (B, 1, 1, T)
+three_axes = four_axes[:, 0]  # (B, 1, T)
 
 pictures = {}
-for mask in (correct, wrong):
+for mask in (four_axes, three_axes):
     spread = mask.expand(2, 2, 4, 4)  # what broadcasting makes of it: (B, H, T, T)
     pictures[f"mask of shape {tuple(mask.shape)}"] = spread[:, :, 0].flatten(0, 1)  # query 0's rows
 plots.heatmaps(
@@ -379,11 +400,14 @@ plots.heatmaps(
     numbers=True,
 )
 
-# %% [markdown]
-# No error. On the right, B's mask has gone to head 1 of *both* sentences: A loses two real words there, and head 0
-# of B reads padding. With three sentences and two heads the shapes would clash and you would notice. So try your
-# own code on sizes that all differ.
+# %% [markdown] tags=["afterwards"]
+# Broadcasting lines shapes up *from the right*, so the $B$ of `(B, 1, T)` lands on the $H$ of `(B, H, T, T)`.
 #
+# On the right, B's mask has gone to head 1 of *both* sentences: A loses two real words there, and head 0 of B reads
+# padding. No error warns you. With three sentences and two heads the shapes would clash and you would notice. So try
+# your own code on sizes that all differ.
+
+# %% [markdown]
 # ## Experiment: one head against two
 #
 # Here is a task with two relations. Eight tokens stand in a ring, so that the first and the last are neighbours.
@@ -429,10 +453,13 @@ if ready(MultiHeadAttention):
     expect(0.4 < runs[1].final_loss < 0.6, "one head stalls at about 0.5")
     expect(max(runs[2].final_loss, runs[4].final_loss) < 0.05, "two heads solve the task, and so do four")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # One head gets halfway. Its single blend carries 8 numbers of content, and the target asks for 16. It can copy
 # one neighbour and know nothing of the other, or it can blend the two and be unsure of both. Either way the loss
-# is 0.5. Let us see what the heads chose. Each row below is one query's weights, averaged over many inputs.
+# is 0.5.
+
+# %% [markdown]
+# Let us see what the heads chose. Each row below is one query's weights, averaged over many inputs.
 
 # %% tags=["experiment"]
 if ready(MultiHeadAttention):
@@ -442,35 +469,36 @@ if ready(MultiHeadAttention):
         maps = {n: model(inputs)[1].mean(dim=0).cpu() for n, model in models.items()}  # each (H, T, T)
     pictures = {"the only head": maps[1][0], "head 0 of two": maps[2][0], "head 1 of two": maps[2][1]}
     plots.heatmaps(pictures, "key position", "query position", "attention weight")
+    expect(
+        sum(head.roll(1, dims=1).trace() > head.roll(-1, dims=1).trace() for head in maps[2]) == 1,
+        "one head leans to the left, and the other to the right",
+    )
 
-    def weight_on(weights: Tensor, offset: int) -> Tensor:
-        """Return each head's mean weight on the key that stands `offset` places to the right of the query."""
-        return weights.roll(-offset, dims=-1).diagonal(dim1=-2, dim2=-1).mean(dim=-1)
-
-    on_left, on_right = weight_on(maps[2], -1), weight_on(maps[2], 1)
-    expect((on_left > on_right).sum() == 1, "one head leans to the left, and the other to the right")
-
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Of the two heads, one leans to the left neighbour (the stripe below the diagonal) and the other to the right.
 # Nobody assigned those roles. The heads differ only in their random starting values, and training did the rest.
 #
 # The split need not be clean. Two *different* blends are two equations in two unknowns, and the output projection
 # learns to solve them. One blend is only one equation.
-#
+
+# %% [markdown]
 # **Predict.** Four heads have two relations to share. Will they find four different things to look at?
 
 # %% tags=["experiment"]
 if ready(MultiHeadAttention):
     pictures = {f"head {head} of four": weights for head, weights in enumerate(maps[4])}
     plots.heatmaps(pictures, "key position", "query position", "attention weight")
-    on_neighbours = weight_on(maps[4], -1) + weight_on(maps[4], 1)
-    expect((on_neighbours > 0.75).all(), "all four heads look at the two neighbours")
+    expect(
+        all((head.roll(1, dims=1) + head.roll(-1, dims=1)).diagonal().mean() > 0.75 for head in maps[4]),
+        "all four heads look at the two neighbours",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # All four look at the same two neighbours, in different proportions. Each head is now only 4 columns wide, and a
 # neighbour has 8 numbers, so no head can do a whole job alone. That is the price of more heads: more patterns, but
-# less room in each.
-#
+# less room in each. Even in this small task, a head does not have exactly one job.
+
+# %% [markdown]
 # Move the slider to see one head's weights as numbers, for a single input.
 
 # %% tags=["experiment"]
@@ -482,10 +510,9 @@ if ready(MultiHeadAttention):
         plots.heatmaps({f"head {head} of four": weights}, "key position", "query position", "weight", numbers=True)
 
 # %% [markdown]
-# Even in this small task, a head does not have exactly one job. In models trained on text, researchers have found some heads that are
-# easy to read, such as one that looks at the previous word (Clark et al., below). Many others have no role that
-# anyone can name, and many can be removed after training at little cost (Michel et al.). In lesson 15 you will look
-# at the heads of the real GPT-2 yourself.
+# In models trained on text, researchers have found some heads that are easy to read, such as one that looks at the
+# previous word (Clark et al., below). Many others have no role that anyone can name, and many can be removed after
+# training at little cost (Michel et al.). In lesson 15 you will look at the heads of the real GPT-2 yourself.
 #
 # Newer models save memory by letting several heads share their keys and values: that is *grouped-query attention*, in
 # lesson 14.

@@ -24,7 +24,7 @@ import torch.nn.functional as F
 from ipywidgets import SelectionSlider, interact
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import MultiHeadAttention
 from grader.lessons import diagrams, plots, training
 
@@ -75,14 +75,15 @@ print("widened: ", widened)
 print("bent:    ", bent)
 print("narrowed:", sum(unit * row for unit, row in zip(bent, rows_of_w2, strict=True)))
 
+# %% [markdown] tags=["afterwards"]
+# The two middle units are 0, so the two middle rows of $W_2$ played no part, large as they are. Another token would
+# switch on other units, and so meet other rows.
+
 # %% [markdown]
 # There is a useful way to read these steps. Each column of $W_1$ asks a **question** about the token: the third,
 # `[-1, 1]`, asks "by how much is feature 1 larger than feature 0?". The ReLU is a **filter** that silences every
 # question whose answer is "it is not". Each row of $W_2$ says what to write if its question is answered with yes,
 # and $y$ is the **recombination** of those rows.
-#
-# Here the two middle rows of $W_2$ played no part, large as they are. Another token would switch on other units,
-# and so meet other rows.
 #
 # ### Exercise: `ffn_numpy`
 #
@@ -98,7 +99,8 @@ print("narrowed:", sum(unit * row for unit, row in zip(bent, rows_of_w2, strict=
 # <details><summary>Hint 2</summary>
 #
 # ReLU compares *each* element with 0. `np.max` does something else: it finds the largest element along an axis.
-# Python's own `max` cannot compare arrays. Look up `np.maximum`, and try your ReLU on `np.array([1., -2., -3., 4.])` in a new cell.
+# Python's own `max` cannot compare arrays. Look up `np.maximum`, and try your ReLU on `np.array([1., -2., -3., 4.])`
+# in a new cell.
 #
 # </details>
 
@@ -115,15 +117,17 @@ def ffn_numpy(x: np.ndarray, w1: np.ndarray, b1: np.ndarray, w2: np.ndarray, b2:
 # %%
 check(ffn_numpy)
 
+# %% [markdown] why="ffn_numpy"
+# `@` contracts the last axis of `x` with the first of the matrix and leaves the others alone, so every token meets
+# the same weights without a loop. The biases line up with the last axis by themselves. `np.maximum` compares each
+# element with 0, where `np.max(h, 0)` would remove an axis. `b1` goes in before the bend, since it decides where a
+# unit switches on. No ReLU follows the second layer: the output must be free to be negative.
+
 # %% [markdown]
-# ## 2. Why the bend matters
+# ## 2. What is the bend for?
 #
-# Leave out the ReLU, and multiply out the brackets:
-#
-# $$(x W_1 + b_1)\, W_2 + b_2 = x\,(W_1 W_2) + (b_1 W_2 + b_2)$$
-#
-# $W_1 W_2$ is a single `(D, D)` matrix, and the last bracket is a single bias. The two layers have collapsed into
-# one, however wide the middle was.
+# Leave out the ReLU, and two linear layers are left. We set a rival against them: one small layer, with the matrix
+# $W_1 W_2$ and the bias $b_1 W_2 + b_2$.
 #
 # **Predict.** We widen from 4 features to 1,000 and narrow again. How far is the result from that of the single
 # 4 × 4 layer, without the ReLU and with it?
@@ -135,20 +139,30 @@ if ready(ffn_numpy):
     w1, b1 = np.random.randn(4, 1000) / 2, np.random.randn(1000)
     w2, b2 = np.random.randn(1000, 4) / 30, np.random.randn(4)
 
-    one_layer = x @ (w1 @ w2) + (b1 @ w2 + b2)
-    gap_without = np.abs((x @ w1 + b1) @ w2 + b2 - one_layer).max()
+    def linear(rows: np.ndarray, matrix: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        """Apply PyTorch's linear layer to NumPy arrays."""
+        return F.linear(torch.tensor(rows), torch.tensor(matrix.T), torch.tensor(bias)).numpy()
+
+    one_layer = linear(x, w1 @ w2, linear(b1, w2, b2))
+    gap_without = np.abs(linear(linear(x, w1, b1), w2, b2) - one_layer).max()
     gap_with = np.abs(ffn_numpy(x, w1, b1, w2, b2) - one_layer).max()
     print(f"largest difference without the ReLU: {gap_without:.1e}")
     print(f"largest difference with the ReLU:    {gap_with:.2f}")
     expect(gap_without < 1e-9 and gap_with > 0.3, "the layers collapse only without the ReLU")
 
-# %% [markdown]
-# Without the ReLU only rounding is left: 9,004 parameters do the work of 20.
+# %% [markdown] tags=["afterwards"]
+# Without the ReLU only rounding is left: 9,004 parameters do the work of 20. To see why, multiply out the brackets:
+#
+# $$(x W_1 + b_1)\, W_2 + b_2 = x\,(W_1 W_2) + (b_1 W_2 + b_2)$$
+#
+# $W_1 W_2$ is a single `(D, D)` matrix, and the last bracket is a single bias. The two layers have collapsed into
+# one, however wide the middle was.
 #
 # Attention is much like that in its values. For *fixed* attention weights, its output is a linear function of
 # the values. The weights do depend on the input, through the softmax, so attention as a whole is not linear. But that
 # bend decides where to look. The FFN's bend acts on what was found.
-#
+
+# %% [markdown]
 # ## 3. A softer bend: GELU
 #
 # ReLU is a switch: it multiplies $x$ by 0 or by 1. While a unit's input is negative its slope is 0, so that token
@@ -176,7 +190,12 @@ if ready(ffn_numpy):
 # approximation with `tanh` that you may find elsewhere. Stay in PyTorch, so that gradients pass through. Do not use
 # `F.gelu` or `nn.GELU`.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
+#
+# Which part of the formula is more than plain arithmetic? Does it have to work on one number, or on a whole tensor?
+#
+# </details>
+# <details><summary>Hint 2</summary>
 #
 # `math.erf` takes one Python number. Most functions of `math` have a namesake in `torch` that takes a whole tensor.
 # For a plain number such as 2, stay with `math`.
@@ -196,6 +215,12 @@ def gelu(x: Tensor) -> Tensor:
 # %%
 check(gelu)
 
+# %% [markdown] why="gelu"
+# `share` is $\Phi(x)$: erf runs from $-1$ to $1$, so adding 1 and halving gives a number from 0 to 1. Dividing by
+# $\sqrt{2}$ makes it the probability for a standard deviation of 1; without that, the curve looks right and bends too
+# sharply. `torch.erf` works on every element and autograd knows its slope, whereas `math.erf` takes one number and
+# passes no gradient.
+
 # %% [markdown]
 # Here are both activations, and their slopes as autograd finds them. Where do they differ most?
 
@@ -211,11 +236,14 @@ if ready(gelu):
     expect(0.16 < (outputs["ReLU"] - outputs["GELU"]).max() < 0.18, "the two are at most 0.17 apart")
     expect(slopes["GELU"].diff().abs().max() < 0.05, "GELU's slope has no jump")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The curves are never more than 0.17 apart, but ReLU's slope jumps at 0 and GELU's does not. A unit that is just
-# switched off still gets a gradient. The original Transformer uses ReLU. BERT and GPT-2 use GELU, the latter in its
-# `tanh` approximation. Trained weights need the form that they were trained with, as you will see when you load
-# GPT-2 in lesson 15. Many newer models use a gated FFN instead, *SwiGLU*, which you will build in lesson 14.
+# switched off still gets a gradient.
+
+# %% [markdown]
+# The original Transformer uses ReLU. BERT and GPT-2 use GELU, the latter in its `tanh` approximation. Trained weights
+# need the form that they were trained with, as you will see when you load GPT-2 in lesson 15. Many newer models use a
+# gated FFN instead, *SwiGLU*, which you will build in lesson 14.
 #
 # ## 4. The module
 #
@@ -265,8 +293,14 @@ class FeedForward(nn.Module):
 # %%
 check(FeedForward)
 
+# %% [markdown] why="FeedForward"
+# The two layers are made once, in the constructor, and stored as attributes, so their weights last from call to call
+# and show up in `parameters()`. `activation` is stored without being called. `forward` calls the stored function, and
+# not `torch.relu`, so the same class can serve GELU too. It bends only between the layers: a second bend at the end
+# would, with ReLU, rule out every negative output.
+
 # %% [markdown]
-# ### Each token alone
+# ### Changing one token
 #
 # **Predict.** We replace the token at position 2 of a sentence with another. Which positions of the output move,
 # under attention and under the FFN?
@@ -287,10 +321,11 @@ if ready(FeedForward, MultiHeadAttention):
     expect((by_attention > 1e-3).all(), "attention moves every position")
     expect((by_ffn > 1e-5).nonzero().tolist() == [[2]], "the FFN moves position 2 alone")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # This is the Transformer's division of labour. Attention moves information *between* positions, and the FFN works
 # on it *within* each. So the FFN needs no mask, and all positions can be computed at once.
-#
+
+# %% [markdown]
 # ## Experiment: fitting a curve
 #
 # With $D = 1$, an FFN takes one number and returns one number, so we can draw everything that it does. We train it
@@ -334,10 +369,11 @@ if ready(FeedForward, gelu):
     expect(fits["no activation"][1] > 0.4, "without an activation the network misses the wave")
     expect(max(fits["ReLU"][1], fits["GELU"][1]) < 0.03, "ReLU and GELU both fit it")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Without an activation, 64 units draw one straight line, and more training cannot help. ReLU and GELU both follow
 # the wave. Having a bend matters far more here than which bend it is.
-#
+
+# %% [markdown]
 # **Predict.** Now we keep the ReLU and take units away. What is the most that two units can draw?
 
 # %% tags=["experiment"]
@@ -346,9 +382,12 @@ if ready(FeedForward, gelu):
     plots.panels(*(fit_panel(f"{d_ff} units", *by_width[d_ff]) for d_ff in (2, 8, 32)))
     expect(by_width[2][1] > 0.1 and by_width[32][1] < 0.05, "2 units are too few, and 32 are enough")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Two units give at most two corners, and this wave turns four times. Each further unit can add a corner, although
-# training does not always put it to good use. The slider steps through all the widths.
+# training does not always put it to good use.
+
+# %% [markdown]
+# The slider steps through all the widths.
 
 # %% tags=["experiment"]
 if ready(FeedForward, gelu):
@@ -385,11 +424,12 @@ if ready(FeedForward):
     plots.bars(recalled, "Facts stored in an FFN with D = 16", "hidden width d_ff", "facts recalled, of 400")
     expect(recalled["4"] < recalled["16"] < 340 and recalled["64"] > 390, "only the widest stores nearly all")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # A wider FFN stores more. It does not use one unit for each fact: 64 units hold 400 facts, so each fact is spread
 # over several units. Geva et al., below, found keys and values of this kind in a trained language model. The usual
 # $4D$ is a habit that works well, and no law.
-#
+
+# %% [markdown]
 # ### Where the parameters are
 #
 # A Transformer **block** holds one attention and one FFN, and little else. Attention has four `(D, D)` matrices.
@@ -414,11 +454,12 @@ if ready(FeedForward, MultiHeadAttention):
     plots.bars(millions, "The parameters of GPT-2 small", "part", "millions of parameters", "{:.2f}")
     expect(abs(of_block - 2 / 3) < 0.01 and 0.45 < of_model < 0.46, "it is 2/3 of a block, and under half in all")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The FFN has $8D^2$ weights against attention's $4D^2$: two thirds of a block. In GPT-2 small it is less than half
 # of the whole, because a table of 50,257 tokens is large too. Even so, it is the largest part. Lesson 13 turns this
 # count into a formula for a model of any size.
-#
+
+# %% [markdown]
 # ## Common failures
 #
 # | What you see | Likely cause |
@@ -462,9 +503,8 @@ if ready(FeedForward, MultiHeadAttention):
 # ## Next
 #
 # Attention gathers and the FFN computes. Both take `(B, T, D)` and return `(B, T, D)`, so we could stack them dozens
-# deep: gather, compute, gather again. But a plain stack of that depth hardly learns at all. **Why does a deep stack
-# of such layers fail to train?** Lesson 06 follows the gradient down the stack, and repairs it with residual
-# connections.
+# deep: gather, compute, gather again. **What does it take to train a deep stack of layers?** Lesson 06 follows the
+# gradient down the stack, and adds residual connections.
 #
 # ## Papers
 #

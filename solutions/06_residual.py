@@ -1,15 +1,15 @@
 # %% [markdown]
 # # 06 · Residual connections
 #
-# Attention mixes the positions, and the feed-forward network works on each one alone. One round of the two is
-# not much, so a Transformer goes through them a dozen times, or a hundred. But a plain stack of that depth hardly
-# learns at all. **Why does a deep stack of layers fail to train?**
+# Attention mixes the positions, and the feed-forward network works on each one alone. One round of the two is not
+# much, so a Transformer goes through them a dozen times, or a hundred. **What does it take to train a deep stack of
+# layers?**
 #
 # In this lesson you will
 #
-# - watch a deep network fail at a task that a shallow one learns, and mend it with one `+`;
+# - train shallow and deep networks on one task, with and without one extra `+`;
 # - build an instrument that measures the gradient at every layer;
-# - catch an experiment that gives the answer you hope for, and measures nothing.
+# - put a popular experiment to the test.
 #
 # It takes about 40 minutes.
 
@@ -21,7 +21,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.lessons import diagrams, plots
 from grader.lessons.training import initialise, smoothed, train
 
@@ -60,16 +60,16 @@ diagrams.chain(
 
 # %%
 x, change = torch.tensor([1.0, 2.0]), torch.tensor([0.1, -0.3])
-print("a small correction:", x + change)
-print("nothing to say:    ", x + torch.zeros(2))
+print("y:", x + change)
+
+# %% [markdown] tags=["afterwards"]
+# To leave $x$ alone, $f$ must return zeros. That is easy: small weights will nearly do it. A plain layer that wants
+# to leave $x$ alone must rebuild it exactly, through its matrices and its ReLU.
 
 # %% [markdown]
-# Returning zeros is easy: small weights will nearly do it. A plain layer that wants to leave $x$ alone must
-# rebuild it exactly, through its matrices and its ReLU.
-#
-# There is one condition: **$f(x)$ must have the shape of $x$**. That is why the feed-forward network narrows back
-# to $D$, and why multi-head attention ends with $D$ features. Do not count on an error to tell you when you break
-# the rule:
+# The sum has one condition: **$f(x)$ must have the shape of $x$**. That is why the feed-forward network narrows back
+# to $D$, and why multi-head attention ends with $D$ features. Do not count on an error to tell you when you break the
+# rule:
 
 # %%
 try:
@@ -97,8 +97,8 @@ print("8 features + 1 feature: no error, and the shape is", tuple(total.shape))
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# For tensors, `a += b` is not short for `a = a + b`. It overwrites the numbers of `a`, which the caller or the
-# backward pass may still need.
+# For tensors, `+` makes a new tensor and `+=` does not. It overwrites the numbers on its left, which the caller or
+# the backward pass may still need.
 #
 # </details>
 
@@ -122,8 +122,13 @@ class Residual(nn.Module):
 # %%
 check(Residual)
 
+# %% [markdown] why="Residual"
+# Storing the sublayer as an attribute makes its parameters those of the `Residual`, so the optimizer, `.to(device)`
+# and `.eval()` all reach it. The connection itself has nothing to learn. The sum is written with `+`, which makes a
+# new tensor. `+=` would overwrite the caller's `x` or the sublayer's output, and the backward pass may need either.
+
 # %% [markdown]
-# ## Experiment: can more layers do harm?
+# ## Experiment: 2 layers and 16
 #
 # The task is to copy a vector of 8 random numbers and make a modest change to it. We train stacks of 2 and of 16
 # small feed-forward networks, plain and wrapped in your `Residual`. The loss is the **mean squared error**: the
@@ -155,18 +160,24 @@ if ready(Residual):
 
     losses = {name: smoothed(run.losses) for name, run in runs.items()}
     plots.curves(losses, "Learning to make a modest change", "step", "mean squared error", log_y=True)
-    final = {name: run.final_loss for name, run in runs.items()}
-    expect(final["16 layers, plain"] > max(0.6, 2 * final["2 layers, plain"]), "depth hurts the plain stack")
-    expect(max(final["2 layers, residual"], final["16 layers, residual"]) < 0.1, "both residual stacks learn")
+    expect(
+        runs["16 layers, plain"].final_loss > max(0.6, 2 * runs["2 layers, plain"].final_loss),
+        "depth hurts the plain stack",
+    )
+    expect(
+        max(runs["2 layers, residual"].final_loss, runs["16 layers, residual"].final_loss) < 0.1,
+        "both residual stacks learn",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The deep plain stack has learned little, while the shallow one is well on its way. This is not for lack of
 # room: the 14 extra layers could pass their input on unchanged, and match the shallow stack. Training does not
 # find that solution. With residual connections, and not one parameter more, both depths learn the task.
 #
 # Our task favours residual connections, since its target is close to its input. But the plain stack has a
 # trouble that does not come from the task, and to see it we must look at the gradient.
-#
+
+# %% [markdown]
 # ## 2. The way back
 #
 # Take layers that work on a single number. By the chain rule, the gradient that reaches the first layer is the
@@ -183,10 +194,11 @@ slopes = torch.tensor([0.1, -0.2, 0.1])
 print(f"plain:    {slopes.prod():.3f}")
 print(f"residual: {(1 + slopes).prod():.3f}")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # A product of small numbers is soon next to nothing. That is the **vanishing gradient**: the first layers hear
 # almost nothing of the loss. A product of numbers near 1 lasts much longer.
-#
+
+# %% [markdown]
 # With $D$ features the slope becomes a `(D, D)` matrix, the **Jacobian**. Its entry $(i, j)$ says how fast output
 # $i$ moves when input $j$ moves. The 1 becomes the identity matrix $I$:
 #
@@ -302,6 +314,12 @@ def gradient_norms(layers: list[nn.Module], x: Tensor, direction: Tensor) -> lis
 # %%
 check(gradient_norms)
 
+# %% [markdown] why="gradient_norms"
+# `detach` cuts the link to the caller's `x`, and `requires_grad_` then switches tracking on for the new tensor alone.
+# Each `h` is kept *before* its layer runs, so the list holds the inputs and not the outputs. `torch.autograd.grad`
+# returns the gradients of tensors in the middle, and stores nothing, whereas `backward` would add to the `.grad` of
+# every parameter. `item` turns each norm into a Python float.
+
 # %% [markdown]
 # ## Experiment: 31 layers deep
 #
@@ -328,14 +346,15 @@ if ready(Residual, gradient_norms):
     expect(min(sizes["residual"]) > 0.5, "every layer of the residual stack gets a gradient")
     expect(30 < sizes["residual"][0] < 3000, "the residual stack's gradient grows to some hundreds")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Read the plot from right to left. Each plain layer passes on about 0.4 of what it receives, and $0.4^{31}$ is
 # below $10^{-12}$, a millionth of a millionth. In the residual stack every layer gets a gradient. It even grows,
 # to some hundreds. Keep that in mind for the end of the lesson.
+
+# %% [markdown]
+# ### Other weights, and a norm
 #
-# ### Does a plain stack always lose its gradient?
-#
-# No: the 0.4 comes from the size of our weights. We try two other remedies on the same plain stack. One multiplies
+# Is that curve the fate of every plain stack? We try two changes on ours, still without skip paths. One multiplies
 # every weight by a constant. The other ends each layer with `nn.LayerNorm`, which for today is a black box that
 # shifts and rescales each vector so that its features have a mean of 0 and a spread of 1.
 #
@@ -343,36 +362,38 @@ if ready(Residual, gradient_norms):
 
 # %% tags=["experiment"]
 if ready(Residual, gradient_norms):
-    remedies = {}
+    changed = {}
     for gain in (1, 2.45, 4):
         seed()
         layers = [initialise(nn.Sequential(nn.Linear(32, 32), nn.ReLU())).to(device) for _ in range(31)]
         for layer in layers:
             layer[0].weight.data *= gain
-        remedies[f"weights × {gain}"] = gradient_norms(layers, start, direction)
+        changed[f"weights × {gain}"] = gradient_norms(layers, start, direction)
     normed = [nn.Sequential(layer, nn.LayerNorm(32)).to(device) for layer in plain]
-    remedies["weights × 1, LayerNorm"] = gradient_norms(normed, start, direction)
+    changed["weights × 1, LayerNorm"] = gradient_norms(normed, start, direction)
 
-    plots.curves(remedies, "Four stacks without skip paths", axis, "L2 norm", x=range(1, 32), log_y=True)
-    expect(0.01 < remedies["weights × 2.45"][0] < 30, "with well-chosen weights the gradient stays near 1")
-    expect(remedies["weights × 4"][0] > 1e4, "with larger weights the gradient explodes")
-    expect(remedies["weights × 1, LayerNorm"][0] > 10, "with a LayerNorm in each layer the gradient grows")
+    plots.curves(changed, "Four stacks without skip paths", axis, "L2 norm", x=range(1, 32), log_y=True)
+    expect(0.01 < changed["weights × 2.45"][0] < 30, "with well-chosen weights the gradient stays near 1")
+    expect(changed["weights × 4"][0] > 1e4, "with larger weights the gradient explodes")
+    expect(changed["weights × 1, LayerNorm"][0] > 10, "with a LayerNorm in each layer the gradient grows")
 
-# %% [markdown]
-# A factor of 2.45, or $\sqrt{6}$, is just right for these layers: it is known as *He initialisation*. With less
-# the gradient vanishes, and with more it **explodes**. It is a narrow ridge, and nothing holds the weights on it
-# once training moves them. With a LayerNorm in each layer, the gradient grows instead of vanishing.
+# %% [markdown] tags=["afterwards"]
+# The 0.4 came from the size of our weights. A factor of 2.45, or $\sqrt{6}$, is just right for these layers: it is
+# known as *He initialisation*. With less the gradient vanishes, and with more it **explodes**. It is a narrow ridge,
+# and nothing holds the weights on it once training moves them. With a LayerNorm in each layer, the gradient grows
+# instead of vanishing.
 #
 # So the fair claim is this. In a plain stack, all of the gradient must pass through every layer's weights, and its
 # fate depends on their size. A residual stack also has a path that does not depend on them.
-#
-# ## 4. An experiment that measures nothing
+
+# %% [markdown]
+# ## 4. A popular experiment
 #
 # Why the random `direction`? It would be simpler to take `output.sum()` as the loss, which is a direction of all
-# ones. A popular version of this experiment does so, with a LayerNorm at the end of each sublayer, and its result
-# looks like a triumph for residual connections. Here it is, with one addition: we also run it on a single layer.
+# ones. A popular version of this experiment does so, with a LayerNorm at the end of each sublayer. Here it is beside
+# ours, with one addition: we also run both on a single layer.
 #
-# **Predict.** One layer is not deep. How large should the plain stack's gradient be there?
+# **Predict.** With a direction of all ones, how much gradient gets through 31 plain layers? And through one?
 
 # %% tags=["experiment"]
 if ready(Residual, gradient_norms):
@@ -387,11 +408,13 @@ if ready(Residual, gradient_norms):
             found[name, depth] = without, with_skips
             print(f"depth {depth:>2}:  plain {without:>8.3f}   residual {with_skips:>7.3f}   direction: {name}")
 
-    for depth in (31, 1):
-        expect(np.allclose(found["all ones", depth], (0, math.sqrt(32)), atol=0.05), "all ones gives 0 and 5.657")
+    expect(
+        all(np.allclose(found["all ones", depth], (0, math.sqrt(32)), atol=0.05) for depth in (31, 1)),
+        "all ones gives 0 and 5.657",
+    )
     expect(found["random", 1][0] > 1, "a random direction shows that one plain layer passes a gradient")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The first row seems to say it all: 0 without residual connections, 5.657 with them. But the second row says the
 # same for *one* layer, so depth cannot be the cause.
 #
@@ -401,8 +424,10 @@ if ready(Residual, gradient_norms):
 # number has anything to do with the weights. A random direction has no such blind spot: in the last two rows, the
 # very same plain layers pass on plenty of gradient.
 #
-# When a result agrees with you, run it once more in a setting where it ought to fail.
-#
+# The popular experiment gives the answer that you hope for, and measures nothing. When a result agrees with you, run
+# it once more in a setting where it ought to fail.
+
+# %% [markdown]
 # ## 5. The residual stream
 #
 # Follow the skip paths through a stack, and you find one vector per token that runs from the embedding to the
@@ -428,13 +453,14 @@ if ready(Residual, gradient_norms):
     for layer in stacks["residual"]:
         stream = layer(stream)
         typical.append(stream.abs().mean().item())
-    plots.curves({"residual": typical}, "The stream keeps growing", "layers passed", "mean absolute value")
+    plots.curves({"residual": typical}, "The size of the residual stream", "layers passed", "mean absolute value")
     expect(typical[-1] > 100 * typical[0], "the stream grows more than a hundredfold")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # It has grown more than a hundredfold, as the gradient did on its way down. Residual connections have cured one
 # trouble and brought another.
-#
+
+# %% [markdown]
 # ## Common failures
 #
 # | What you see | Likely cause |

@@ -20,7 +20,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.lessons import diagrams, plots
 
 device = get_device()
@@ -51,16 +51,17 @@ diagrams.model_map("norm")
 # **By hand.** Normalise `[2, 4, 6]`, leaving out $\varepsilon$. Then run the cell.
 
 # %%
-x = np.array([2.0, 4.0, 6.0])
 mean = (2 + 4 + 6) / 3
-variance = ((2 - mean) ** 2 + (4 - mean) ** 2 + (6 - mean) ** 2) / 3
-print(f"mean {mean}, variance {variance:.4f} (that is 8/3)")
-print("normalised:", ((x - mean) / math.sqrt(variance)).round(4))
+gaps = [2 - mean, 4 - mean, 6 - mean]
+variance = sum(gap**2 for gap in gaps) / 3
+print(f"mean {mean}, variance {variance:.4f}")
+print("normalised:", [round(gap / variance**0.5, 4) for gap in gaps])
+
+# %% [markdown] tags=["afterwards"]
+# The variance is 8/3: we divided the squares by 3, not by 2. A statistician who *estimates* a variance from a sample
+# divides by $D - 1$. We estimate nothing: these $D$ numbers are all there is.
 
 # %% [markdown]
-# We divided the squares by 3, not by 2. A statistician who *estimates* a variance from a sample divides by
-# $D - 1$. We estimate nothing: these $D$ numbers are all there is.
-#
 # ## 2. Three small additions
 #
 # **`eps` prevents 0/0.** The vector `[5, 5, 5]` has a variance of 0. With $\varepsilon = 10^{-5}$ under the
@@ -116,15 +117,26 @@ def layer_norm_numpy(x: np.ndarray, gamma: np.ndarray, beta: np.ndarray, eps: fl
 # %%
 check(layer_norm_numpy)
 
+# %% [markdown] why="layer_norm_numpy"
+# Each token needs its own mean and variance, so both are taken over the last axis. `keepdims=True` leaves them with
+# shape `(..., 1)`, which broadcasts back over that token's features. NumPy's `var` divides by $D$ already. `gamma` and
+# `beta` have shape `(D,)` and line up with the last axis by themselves, however many axes come before it.
+
 # %% [markdown]
-# Here are the three tokens from the start, and the constant one. Which rows will come out the same?
+# Here are the three tokens from the start, a very small one, and the constant one. Which rows will come out the same?
 
 # %%
 if ready(layer_norm_numpy):
-    tokens = np.array([[2.0, 4, 6], [102, 104, 106], [20, 40, 60], [5, 5, 5]])
+    tokens = np.array([[2.0, 4, 6], [102, 104, 106], [20, 40, 60], [0.002, 0.004, 0.006], [5, 5, 5]])
     normalised = layer_norm_numpy(tokens, gamma=np.ones(3), beta=np.zeros(3))
     print(normalised.round(4))
     expect(np.allclose(normalised[:3], normalised[0], atol=1e-4), "offset and scale make no difference")
+    expect(normalised[3, 2] < normalised[0, 2] / 2, "the very small token comes out less than half as large")
+
+# %% [markdown] tags=["afterwards"]
+# The first three rows agree: the mean takes away the offset, and the root takes away the scale. The fourth has the
+# same pattern, and comes out less than half as large. Its variance is smaller than $\varepsilon$, so $\varepsilon$
+# makes up most of what is under the root. That way a vector that is almost constant is not blown up to full size.
 
 # %% [markdown]
 # ## 3. A layer that learns
@@ -175,8 +187,13 @@ class LayerNorm(nn.Module):
 # %%
 check(LayerNorm)
 
+# %% [markdown] why="LayerNorm"
+# `nn.Parameter` makes `weight` and `bias` show up in `parameters()`, where the optimizer finds them. `eps` is not
+# learned, so it is a plain attribute. `forward` is the NumPy version with one trap: `torch.var` divides by $D - 1$
+# unless it is given `correction=0`.
+
 # %% [markdown]
-# ## 4. Why not across the batch?
+# ## 4. Each token, or the whole batch?
 #
 # Networks for images often use **batch normalisation**, which has the same formula on the other axis: each
 # *feature* gets a mean and a variance, taken over all the tokens of the batch. In the picture, the numbers that
@@ -216,14 +233,14 @@ if ready(LayerNorm):
         for change, new_batch in changed.items():
             moves[f"{name},\n{change}"] = (norm(new_batch)[0, :5] - norm(batch)[0]).abs().max().item()
     plots.bars(moves, "How far sentence A's output moves", "norm and change", "largest change", "{:.2f}")
-    sizes = list(moves.values())
-    expect(max(sizes[:2]) < 1e-4 and min(sizes[2:]) > 0.3, "only BatchNorm's output moves")
+    expect(max([*moves.values()][:2]) < 1e-4 and min([*moves.values()][2:]) > 0.3, "only BatchNorm's output moves")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Under BatchNorm, a sentence's vectors depend on whatever else is in the batch, and on how long the sentences
 # are. Under LayerNorm a token depends on itself alone. So the layer does the same thing for a batch of one or of
 # a thousand, and it cannot pass information from later words to earlier ones, which would undo the causal mask.
-#
+
+# %% [markdown]
 # ## 5. Add & Norm
 #
 # The original Transformer puts a LayerNorm after every residual sum. Its diagram calls the pair **Add & Norm**:
@@ -260,14 +277,15 @@ if ready(LayerNorm):
     expect(2e5 < rms["Add only"][-1] < 5e6, "without the norm, the RMS grows to about a million")
     expect(abs(rms["Add & Norm"][-1] - 1) < 0.01, "with the norm, the RMS stays at 1")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The straight line on a logarithmic axis means exponential growth. Each layer adds a vector as large as $x$ in
 # an unrelated direction, so the variance doubles and the RMS grows by $\sqrt{2}$. Forty layers make that
 # $2^{20}$, about a million. With the norm, layer 40 sees numbers of the same size as layer 1.
 #
 # The rate depends on our choice of sublayer. Multiply `matrices` by 0.1 and run the cell again: does the growth
 # stop, or only slow down?
-#
+
+# %% [markdown]
 # ## Common failures
 #
 # | What you see | Likely cause |

@@ -21,7 +21,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import (
     CharTokenizer,
     FeedForward,
@@ -34,7 +34,7 @@ from grader.earlier import (
     gelu,
 )
 from grader.lessons import ablation, diagrams, plots
-from grader.lessons.text import frequency_loss, load_text, next_token_batch
+from grader.lessons.text import frequency_loss, load_text, next_token_batch, next_token_loss
 from grader.lessons.training import History, initialise, train
 
 device = get_device()
@@ -104,6 +104,12 @@ def dropout(x: Tensor, p: float, training: bool) -> Tensor:
 
 # %%
 check(dropout)
+
+# %% [markdown] why="dropout"
+# `rand_like` draws one number from 0 to 1 for each element, on the device of `x`. It is at least `p` with probability
+# $1 - p$, so that comparison marks the elements to *keep*; the other way round would drop the wrong share at every
+# rate but 0.5. Multiplying makes a new tensor, so `x` is unchanged and the gradient passes through the kept elements.
+# The division happens only in training, where it makes up for what was dropped.
 
 # %% [markdown]
 # Here is a tensor of ones, five tokens with six features each, after three calls with $p = 0.5$.
@@ -247,6 +253,12 @@ class PostLNBlock(nn.Module):
 # %%
 check(PostLNBlock)
 
+# %% [markdown] why="PostLNBlock"
+# Each half is one of the formulas: sublayer, dropout, sum, norm. The second sum starts from `h`, the normalised
+# result of the first, and not from `x`. The mask goes in by name, because the attention's second argument is
+# `memory`, and the weights that come back with the output are thrown away. The rate is kept as `self.p`, and
+# `self.training` is read at every call, so that `eval()` switches dropout off.
+
 # %% [markdown]
 # ## 3. The block of GPT-2: Pre-LN
 #
@@ -336,6 +348,11 @@ class PreLNBlock(nn.Module):
 # %%
 check(PreLNBlock)
 
+# %% [markdown] why="PreLNBlock"
+# The parts are those of `PostLNBlock`, and only the norms have moved. Each normalised copy goes straight into its
+# sublayer and is never given a name, so the sums use `x` and `h` as they came. Writing `x = self.norm1(x)` first is
+# the trap: the skip path would carry the normalised copy, and the direct path through the stack would be lost.
+
 # %% [markdown]
 # ## 4. The same as PyTorch's
 #
@@ -360,8 +377,8 @@ def pytorch_twin(block: nn.Module, norm_first: bool) -> nn.Module:
 
 
 # %% [markdown]
-# In this layer's mask, `True` means *blocked*, so we flip ours with `~`. We compare without dropout, which PyTorch also
-# applies to the attention weights and inside the FFN.
+# In this layer's mask, `True` means *blocked*, so we flip ours with `~`. We compare without dropout, which PyTorch
+# also applies to the attention weights and inside the FFN.
 
 # %% tags=["experiment"]
 if ready(PostLNBlock, PreLNBlock, causal_mask):
@@ -438,9 +455,8 @@ if ready(CharTokenizer):
 # that `e` is commoner than `z`. A model below 2.46 must be using characters before the current one.
 #
 # The model is the map from the top of this lesson, at a width of 32. Its **head**, which is no attention head, is a
-# linear layer that turns each token's vector into one logit per character.
-# An `nn.ModuleList` is a list whose modules PyTorch can see; the
-# parameters in a plain list would never be trained.
+# linear layer that turns each token's vector into one logit per character. An `nn.ModuleList` is a list whose modules
+# PyTorch can see; the parameters in a plain list would never be trained.
 
 
 # %%
@@ -449,14 +465,13 @@ class CharModel(nn.Module):
 
     def __init__(self, vocab_size: int, blocks: list[nn.Module], final_norm: bool) -> None:
         super().__init__()
-        self.embed = TokenEmbedding(vocab_size, 32, scale=True)
-        self.positions = SinusoidalPositions(32, 16)
+        self.embed = nn.Sequential(TokenEmbedding(vocab_size, 32, scale=True), SinusoidalPositions(32, 16))
         self.blocks = nn.ModuleList(blocks)
         self.norm = LayerNorm(32) if final_norm else nn.Identity()
         self.head = nn.Linear(32, vocab_size)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        x = self.positions(self.embed(inputs))  # (B, T, D)
+        x = self.embed(inputs)  # (B, T, D)
         mask = causal_mask(inputs.shape[1], inputs.device)
         for block in self.blocks:
             x = block(x, mask)
@@ -477,8 +492,7 @@ def build(kind: type, depth: int, without: tuple[str, ...] = (), p: float = 0.0)
 
 
 def batch_loss(model: nn.Module, data: Tensor, size: int) -> Tensor:
-    inputs, labels = next_token_batch(data, size, context=16)  # (B, T) each
-    return F.cross_entropy(model(inputs).flatten(0, 1), labels.flatten())
+    return next_token_loss(model, data, size, context=16)
 
 
 def fit(
@@ -509,14 +523,24 @@ if ready(PostLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPositions, causal
     ablation.compare_runs(deep, "12 Post-LN layers", {"best without any input": blind})
 
     expect(deep["whole block"].final_loss < blind - 0.4, "the whole block learns from its input")
-    for name in ("no residuals", "attention alone"):
-        expect(abs(deep[name].final_loss - blind) < 0.12, f"'{name}' does no better than ignoring the input")
-        expect(min(deep[name].gradient_norms) > 0.02, f"'{name}' still has a gradient")
+    expect(
+        all(abs(deep[name].final_loss - blind) < 0.12 for name in ("no residuals", "attention alone")),
+        "both damaged models do no better than ignoring the input",
+    )
+    expect(
+        all(min(deep[name].gradient_norms) > 0.02 for name in ("no residuals", "attention alone")),
+        "both damaged models still have a gradient",
+    )
+
+# %% [markdown] tags=["afterwards"]
+# Both damaged models end at the yardstick for ignoring the input. Their gradient norm is not zero, so that number
+# alone would not have told you what is wrong.
 
 # %% [markdown]
-# Both damaged models end at the yardstick for ignoring the input. Their gradient norm is not zero, so that number
-# alone would not have told you what is wrong. Look inside instead. After each layer we take the cosine similarity
+# A loss says how well a model does, and not why. So we look inside. After each layer we take the cosine similarity
 # (lesson 01) between the vectors of different tokens in one sequence.
+#
+# **Predict.** From layer to layer, do the tokens grow more alike or less? Is it the same in all three models?
 
 # %% tags=["experiment"]
 if ready(PostLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPositions, causal_mask):
@@ -527,12 +551,13 @@ if ready(PostLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPositions, causal
     expect(max(alike["whole block"]) < 0.8, "with residuals, the tokens stay different")
     expect(min(alike["no residuals"][6], alike["attention alone"][6]) > 0.98, "without them, the tokens collapse")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Without residuals, all the tokens point the same way after a few layers. Attention replaces each token with a
 # weighted average, and averages of averages grow alike, as paints do when you keep mixing them. The head then gets
 # the same vector whatever the character was. The skip path prevents this: each token keeps its own vector, and the
 # average is only added to it.
-#
+
+# %% [markdown]
 # ## Experiment 2: take out one sublayer
 #
 # Now we keep the residuals and the norms, and remove only the FFN, or only attention. These models have one layer, so
@@ -550,26 +575,35 @@ if ready(PostLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPositions, causal
     }
     ablation.compare_runs(shallow, "One Post-LN layer", {"best from one character": one_character})
 
-    whole, no_ffn, no_attention = (run.final_loss for run in shallow.values())
-    expect(no_attention > one_character - 0.02, "without attention, the loss stays above the yardstick")
-    expect(max(whole, no_ffn) < one_character - 0.05, "with attention, the loss gets below the yardstick")
-    expect(whole < no_ffn < no_attention - 0.1, "the FFN is missed too, but less than attention")
+    expect(
+        shallow["no attention"].final_loss > one_character - 0.02,
+        "without attention, the loss stays above the yardstick",
+    )
+    expect(
+        max(shallow["whole block"].final_loss, shallow["no FFN"].final_loss) < one_character - 0.05,
+        "with attention, the loss gets below the yardstick",
+    )
+    expect(
+        shallow["whole block"].final_loss < shallow["no FFN"].final_loss < shallow["no attention"].final_loss - 0.1,
+        "the FFN is missed too, but less than attention",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Attention is the only part that moves information between positions. Without it, the model sees one character and
 # nothing before it, so it levels out just above the line.
 #
-# The FFN is missed too, but less: the model can still gather the context, and has fewer ways to work on it. This is
-# a tiny model after a few seconds of training, and an ablation speaks only for the setting in which it ran. Set `steps=3000` and
-# watch the gap between "whole block" and "no FFN".
-#
+# The FFN is missed too, but less: the model can still gather the context, and has fewer ways to work on it. This is a
+# tiny model after a few seconds of training, and an ablation speaks only for the setting in which it ran. Set
+# `steps=3000` and watch the gap between "whole block" and "no FFN".
+
+# %% [markdown]
 # ## Experiment 3: Post-LN against Pre-LN
 #
-# Back to 12 layers. Post-LN learned well in experiment 1, at a learning rate of 0.001. We get impatient, and try both
-# orders at eight times that rate. One more run uses **warm-up**: the rate starts near 0 and rises to its full size over
-# the first 100 steps.
+# Back to 12 layers. Experiment 1 used a learning rate of 0.001. We get impatient, and try both orders at eight times
+# that rate. One more run, of Post-LN, uses **warm-up**: the rate starts near 0 and rises to its full size over the
+# first 100 steps.
 #
-# **Predict.** The two blocks have the same parts. Can their order decide whether a model learns at all?
+# **Predict.** The two blocks have the same parts. Will the three runs end close together? If not, put them in order.
 
 # %% tags=["experiment"]
 if ready(PostLNBlock, PreLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPositions, causal_mask):
@@ -584,15 +618,16 @@ if ready(PostLNBlock, PreLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPosit
     expect(bold["Pre-LN"].final_loss < blind - 0.6, "at the high rate, Pre-LN learns")
     expect(bold["Post-LN, warm-up"].final_loss < blind - 0.4, "warm-up rescues Post-LN")
 
-# %% [markdown]
-# At this rate Post-LN ends where the model without residuals did, while Pre-LN
-# learns well. Warm-up rescues Post-LN, which tells us that the harm is done by large steps at the very start. The
-# original Transformer was trained with 4,000 warm-up steps.
+# %% [markdown] tags=["afterwards"]
+# At this rate Post-LN ends where the model without residuals did, while Pre-LN learns well. Warm-up rescues Post-LN,
+# which tells us that the harm is done by large steps at the very start. The original Transformer was trained with
+# 4,000 warm-up steps.
 #
 # We chose the rate and the depth to show this difference. It does not make Pre-LN the better model in every
 # setting. It makes it the more forgiving one, and that counts when a single run takes weeks.
-#
-# ## Experiment 4: learning by heart
+
+# %% [markdown]
+# ## Experiment 4: a very short text
 #
 # One part is still untested: dropout. We give Pre-LN models of 1, 2 and 4 layers only the first 1,000
 # characters of the text, and let them see those about 40 times over. A second model of 4 layers trains with dropout,
@@ -618,14 +653,15 @@ if ready(PreLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPositions, causal_
     expect(seen["4, dropout 0.3"] > seen["4 layers"], "dropout makes the training text harder to learn")
     expect(unseen["4, dropout 0.3"] < unseen["4 layers"] - 0.05, "dropout helps on new text")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Four layers fit the training text better than one, and are no better on new text: the extra room went into
 # memorising. Dropout gives up some of the fit and does better on new text. It narrows the gap, but does not close
 # it. No trick makes up for having only 1,000 characters.
 #
 # A low training loss therefore proves little. Always measure on text that the model has not seen. Lesson 13 does
 # so for models of many sizes, and asks how much text each of them needs.
-#
+
+# %% [markdown]
 # ## Common failures
 #
 # | What you see | Likely cause |
@@ -640,8 +676,10 @@ if ready(PreLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPositions, causal_
 #
 # ## Summary
 #
-# - A block is attention and then an FFN, each with dropout, a residual sum and a norm. It keeps the shape, so blocks stack.
-# - Post-LN normalises each sum. Pre-LN normalises each sublayer's input, leaves the skip path alone, and is easier to train.
+# - A block is attention and then an FFN, each with dropout, a residual sum and a norm. It keeps the shape, so blocks
+#   stack.
+# - Post-LN normalises each sum. Pre-LN normalises each sublayer's input, leaves the skip path alone, and is
+#   easier to train.
 # - Attention brings in the context, and the residuals keep the tokens from collapsing into one.
 # - Dropout acts only in train mode, and makes learning by heart harder.
 #
@@ -662,7 +700,8 @@ if ready(PreLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPositions, causal_
 #
 # - 0.5 points: 3.3 is the loss of guessing by frequency, so the predictions ignore the input.
 # - 0.75 points: too high an early learning rate, with a remedy (a lower rate, warm-up or Pre-LN).
-# - 0.75 points: missing or broken residual sums, with a test or remedy (such as measuring how alike the tokens are, or restoring the sums).
+# - 0.75 points: missing or broken residual sums, with a test or remedy (such as measuring how alike the tokens are,
+#   or restoring the sums).
 # - Give 0.25 points for a cause without a test or remedy. Overfitting earns nothing: it gives a *low* training loss.
 
 # %% [markdown]

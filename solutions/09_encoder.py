@@ -21,7 +21,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import (
     FeedForward,
     LayerNorm,
@@ -95,10 +95,11 @@ for name, holder in holders.items():
     owner.layers = holder
     print(f"{name}: {sum(p.numel() for p in owner.parameters())} parameters")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Layers in a Python list would run, but never learn. `[layer] * 2` holds one layer twice. Neither mistake raises
 # an error.
-#
+
+# %% [markdown]
 # ### Exercise: `Encoder`
 #
 # Build the encoder from your parts, with these attributes:
@@ -161,6 +162,13 @@ class Encoder(nn.Module):
 # %%
 check(Encoder)
 
+# %% [markdown] why="Encoder"
+# The generator calls `PostLNBlock` once for each layer, so each has weights of its own, and `nn.ModuleList` lets
+# PyTorch find them. `TokenEmbedding` scales and `SinusoidalPositions` adds, so `forward` does neither again.
+# `nn.Dropout` is a module and follows `train()` and `eval()` by itself. The loop overwrites `x`, so each layer reads
+# the output of the one before, and every layer gets the mask: one layer without it would let the hidden tokens back
+# in.
+
 # %% [markdown]
 # ### The paper's size
 #
@@ -213,17 +221,20 @@ if ready(Encoder, causal_mask):
         apart[name] = (bank[:, 0] - bank[:, 1]).norm(dim=-1)
 
     plots.curves(apart, 'How far apart the two vectors for "bank" are', "layers passed", "distance")
-    free = apart["looking both ways"]
-    expect(free[0] < 1e-3 and 0.3 < free[:2].max() < free[-1], "the two banks start as one, and drift apart")
+    expect(
+        (free := apart["looking both ways"])[0] < 1e-3 and 0.3 < free[:2].max() < free[-1],
+        "the two banks start as one, and drift apart",
+    )
     expect(apart["causal mask"].max() < 0.01, "under a causal mask they stay the same")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The two banks start as one vector, and part at the first layer. Under a causal mask they never do: each sees only
 # "the bank".
 #
 # These weights are random, so the difference does not *mean* anything yet. The design lets the context in, and
 # training decides what to do with it.
-#
+
+# %% [markdown]
 # **Shallow and deep layers.** One layer already lets every token see every other. What more layers add is more
 # *steps*. In layer 2, a token reads neighbours that have themselves been informed by layer 1, so it can use a fact
 # that took two look-ups to find. Studies of trained encoders find such a progression: the class of a word, such
@@ -233,10 +244,11 @@ if ready(Encoder, causal_mask):
 # ## 2. Padding must have no say
 #
 # Sentences in a batch are filled up to one length with a padding token. How much padding a sentence gets is an
-# accident of its neighbours, so it must not change the sentence's vectors. Lesson 02's `padding_mask` sees to that.
+# accident of its neighbours, so it must not change the sentence's vectors.
 #
-# **Predict.** We encode the first phrase alone, and again with four padding tokens after it. Without a mask, do
-# the vectors of the five real words move? And with the mask, are the outputs at the padded positions zero?
+# **Predict.** We encode the first phrase alone, and again with four padding tokens after it. Without a mask, do the
+# vectors of the five real words move? And with lesson 02's `padding_mask`, are the outputs at the padded positions
+# zero?
 
 # %% tags=["experiment"]
 if ready(Encoder, causal_mask, padding_mask):
@@ -251,11 +263,12 @@ if ready(Encoder, causal_mask, padding_mask):
     expect(moves["no mask"] > 0.1 and moves["padding mask"] < 0.01, "only the mask keeps padding out")
     expect(masked[0, 5:].norm(dim=-1).min() > 1, "the outputs at padded positions are not zero")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # With the mask, the real words do not notice the padding. But the mask only stops padding from being *read*. A
 # padded position still asks its query, and gets an output as large as any other. Whatever comes after the encoder
 # has to ignore those outputs itself.
-#
+
+# %% [markdown]
 # ### One vector for a sentence
 #
 # To sort sentences into kinds, or to search for similar ones, we want one vector per sentence. The simplest is the
@@ -306,6 +319,12 @@ def masked_mean(x: Tensor, keep: Tensor) -> Tensor:
 
 # %%
 check(masked_mean)
+
+# %% [markdown] why="masked_mean"
+# Broadcasting lines shapes up from the right, so `keep` needs a last axis of length 1: one flag then covers all the
+# features of its position. The product is a new tensor with zeros at the padding, which add nothing to the sum. The
+# divisor is each row's own count of kept positions, with shape `(B, 1)`. A plain `mean` would divide by $T$, and
+# shrink the vector of every padded sentence.
 
 # %% [markdown]
 # The padded phrase should now get the same sentence vector as the phrase alone.
@@ -372,6 +391,12 @@ print(f"an even guess among 12: {-math.log(1 / 12):.3f}")
 # lets the reader see this batch's gradient and nothing else?
 #
 # </details>
+# <details><summary>Hint 3</summary>
+#
+# Aim for logits of shape `(N, V)` and labels of shape `(N,)`. `flatten` and `reshape` can both join two axes into
+# one.
+#
+# </details>
 
 
 # %%
@@ -389,6 +414,12 @@ def train_step(model: nn.Module, optimizer: torch.optim.Optimizer, inputs: Tenso
 
 # %%
 check(train_step)
+
+# %% [markdown] why="train_step"
+# `F.cross_entropy` looks for the classes on axis 1, so batch and positions are joined into one axis of $B \times T$
+# examples, in the same order for logits and labels. It takes the logits as they are, and applies the softmax itself.
+# `backward` adds to the gradients that are there, so they are cleared before it, and never between it and `step`.
+# `loss` was computed before the update, and `item` returns it as a float that keeps no graph alive.
 
 # %% [markdown]
 # ## Experiment: find the largest number
@@ -454,12 +485,14 @@ if ready(Encoder, causal_mask, train_step):
     expect(0.4 < accuracy["causal"][0] < 0.6, "the causal model is right about half the time at position 0")
     expect(accuracy["causal"][-1] > 0.9, "the causal model does well at the last position")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The encoder learns the task. The causal model learns it at the last position, the only one that sees all 8
 # numbers. Position 0 sees one number, and can only bet on an 11, which turns up in half of all inputs. No amount of
 # training can lift that curve: the information is not there.
-#
-# How does the encoder do it? **Predict** what its attention looks like for the example, whose largest number is 10.
+
+# %% [markdown]
+# Now we look inside the tagger that reads both ways. **Predict** what its attention looks like for the example,
+# `[3, 7, 1, 0, 4, 10, 2, 5]`.
 
 # %% tags=["experiment"]
 if ready(Encoder, causal_mask, train_step):
@@ -475,14 +508,18 @@ if ready(Encoder, causal_mask, train_step):
     weights = show_attention(models["both ways"], "largest")
     expect(weights[:, :, 5].mean(dim=1).max() > 0.5, "at least one head looks mostly at the largest number")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # A dark column: in at least one head, the positions look mostly at the 10. It is tempting to conclude that the task
 # *needs* attention that has learned where to look. Lesson 06 taught us to try the setting in which it ought to fail.
-#
+
+# %% [markdown]
 # ## Experiment: does it matter where it looks?
 #
 # We set the query projection to zero and **freeze** it, so that training leaves it alone. Every score is then 0,
 # and every weight is 1/8. Attention is **uniform**: it gives each position the plain average of the values.
+#
+# Two tasks and two kinds of attention make four runs. The first cell below trains three, and takes the fourth from
+# the last experiment. The second cell draws them.
 #
 # **Predict.** Can a model that only averages name the largest number? Can it reverse the input?
 
@@ -499,10 +536,6 @@ if ready(Encoder, causal_mask, train_step):
         curves[task][f"{kind} attention"], shares = learn(model, task, f"{task}, {kind} attention")
         scores[task, kind] = shares.mean().item()
 
-# %% [markdown]
-# Two tasks and two kinds of attention make four runs. The cell trained three, and took the fourth from the last
-# experiment. Where the two curves of a task end together, learning where to look has gained nothing.
-
 # %% tags=["experiment"]
 if ready(Encoder, causal_mask, train_step):
     plots.panels(*(plots.Panel(curves[task], f"Task: {task}", "step", "loss") for task in tasks))
@@ -512,26 +545,30 @@ if ready(Encoder, causal_mask, train_step):
     expect(scores["reverse", "learned"] > 0.97, "learned attention reverses the input")
     expect(scores["reverse", "uniform"] < 0.5, "uniform attention cannot reverse it")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Uniform attention finds the largest number too. The average of the values tells each position *which numbers
 # occur*, and the feed-forward network can pick the largest from that. The dark column was one way to solve the
 # task, and no proof that the task needed it.
 #
 # Reversal is different. Position 0 needs the number at position 7, position 1 the number at position 6, and an
 # average does not say what stood where. Here the model has to learn where to look.
-#
-# **Predict** the pattern.
+
+# %% [markdown]
+# One map is left: that of the model with learned attention, on the task of reversal. **Predict** the pattern.
 
 # %% tags=["experiment"]
 if ready(Encoder, causal_mask, train_step):
     weights = show_attention(models["reverse", "learned"], "reverse")
-    mirrored = weights.mean(dim=0).argmax(dim=-1).cpu() == torch.arange(7, -1, -1)
-    expect(mirrored.sum() >= 7, "the positions look most at their mirror images")
+    expect(
+        (weights.mean(dim=0).argmax(dim=-1).cpu() == torch.arange(7, -1, -1)).sum() >= 7,
+        "the positions look most at their mirror images",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The positions look at their mirror images. The first map chose keys by their *content*, and this one chooses them
 # by their *position*. It is the same code, and the data decided.
-#
+
+# %% [markdown]
 # ## 4. BERT: an encoder on its own
 #
 # Labelled sentences are scarce, but plain text is not. **BERT** is an encoder that was trained on plain text by
@@ -568,7 +605,8 @@ if ready(Encoder, causal_mask, train_step):
 #
 # ## Summary
 #
-# - An encoder is a scaled embedding, positions and a stack of blocks: `(B, T)` ids become `(B, T, D)` contextual vectors.
+# - An encoder is a scaled embedding, positions and a stack of blocks: `(B, T)` ids become `(B, T, D)` contextual
+#   vectors.
 # - It has no causal mask, so every token can use the words after it.
 # - Padding is kept out twice: from attention by the mask, and from whatever reads the outputs.
 # - A head and a loss turn the vectors into answers. An attention map shows what a model does, not what it needs.
@@ -591,7 +629,8 @@ if ready(Encoder, causal_mask, train_step):
 #
 # - 1 point: the label is visible in the input, so the model copies it, and that fails when the next token is not
 #   there yet. Half if the failure in use is not explained.
-# - 1 point: BERT hides the token that it asks for, so looking both ways does not reveal the answer.
+# - 1 point: BERT hides the token that it asks for, so looking both ways does not reveal the answer. Half for "BERT
+#   uses a mask" without saying that the token is gone from the input.
 
 # %% [markdown]
 # ## Next

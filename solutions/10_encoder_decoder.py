@@ -20,7 +20,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import (
     Encoder,
     FeedForward,
@@ -200,6 +200,12 @@ class DecoderBlock(nn.Module):
 # %%
 check(DecoderBlock)
 
+# %% [markdown] why="DecoderBlock"
+# The same step comes three times: sublayer, dropout, sum, norm. In the cross-attention the queries come from `x`,
+# which by then is $a$, so the output has one vector per target token and can be added to it. The memory gives only
+# keys and values, and passes through no norm here. Each mask goes by name to the attention whose keys it describes.
+# One `nn.Dropout` serves all three places, since it has no weights and tosses afresh at each call.
+
 # %% [markdown]
 # ## 3. The whole model
 #
@@ -258,6 +264,12 @@ check(DecoderBlock)
 # one block to the next?
 #
 # </details>
+# <details><summary>Hint 3</summary>
+#
+# In self-attention, a target key has to pass two tests. Which operator joins two boolean masks so that both must
+# allow it? Their shapes, `(B, 1, 1, T)` and `(T, T)`, broadcast.
+#
+# </details>
 
 
 # %%
@@ -302,6 +314,12 @@ class Transformer(nn.Module):
 # %%
 check(Transformer)
 
+# %% [markdown] why="Transformer"
+# A mask hides keys, so two masks are enough. The source's keys are read by the encoder *and* by cross-attention, and
+# `src_mask` serves both. A target key must be neither padding nor later, hence the `&`. The encoder runs once, and
+# every block gets the same memory, while `x` passes from block to block. The head returns logits with no softmax,
+# because the loss applies its own.
+
 # %% [markdown]
 # ## 4. Teacher forcing
 #
@@ -332,9 +350,14 @@ check(Transformer)
 # `ids` has shape `(B, T)`, with `T` at least 2, and already holds the special tokens. Return the pair
 # `inputs, labels`, each of shape `(B, T - 1)`, as in the table. No id needs special treatment.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
 #
 # Which token of the sentence is never an input, and which is never a label?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Each result is one slice of `ids`. Which axis runs along a sentence, and which must stay whole?
 #
 # </details>
 
@@ -349,6 +372,12 @@ def shift_targets(ids: Tensor) -> tuple[Tensor, Tensor]:
 
 # %%
 check(shift_targets)
+
+# %% [markdown] why="shift_targets"
+# The label at position $t$ is the token at $t + 1$. So the inputs lose the last column, which has nothing after it to
+# predict, and the labels lose the first, `<bos>`, which is never predicted. Both slices cut axis 1: cutting axis 0
+# would pair each sentence with its neighbour in the batch. In a padded row `<eos>` stays among the inputs, and does
+# no harm, since its label is padding.
 
 # %% [markdown]
 # ## 5. A loss that ignores padding
@@ -390,12 +419,17 @@ print("in one step:      ", sure.log_softmax(dim=0).tolist())
 #
 # <details><summary>Hint 1</summary>
 #
-# Aim first for one loss per position, of shape `(B, T)`. To pick one of `V` numbers at each place, look up
-# `torch.gather`. Its index needs as many axes as the tensor: `[[5, 6], [7, 8]]` gathered along axis 1 by `[[1], [0]]`
-# is `[[6], [7]]`. Multiplying by a one-hot vector is tempting, but what is `0 * -math.inf`?
+# Aim first for one loss per position, of shape `(B, T)`. Which of a position's `V` log-probabilities does it need?
+# Multiplying by a one-hot vector is tempting, but what is `0 * -math.inf`?
 #
 # </details>
 # <details><summary>Hint 2</summary>
+#
+# To pick one of `V` numbers at each place, look up `torch.gather`. Its index needs as many axes as the tensor:
+# `[[5, 6], [7, 8]]` gathered along axis 1 by `[[1], [0]]` is `[[6], [7]]`.
+#
+# </details>
+# <details><summary>Hint 3</summary>
 #
 # Every real label counts the same, whether its sentence is short or long. What does indexing a tensor with a boolean
 # tensor return?
@@ -415,6 +449,12 @@ def sequence_loss(logits: Tensor, labels: Tensor, pad_id: int) -> Tensor:
 
 # %%
 check(sequence_loss)
+
+# %% [markdown] why="sequence_loss"
+# `log_softmax` finds $\ln p$ without computing $p$, so large logits neither overflow nor round a probability to 0.
+# `gather` picks the label's entry and never touches the others, whereas a one-hot product would turn a `-inf` among
+# them into NaN. The boolean index leaves one flat list of the real labels' losses. Its mean leaves padding out of the
+# sum *and* the count, and gives every token the same weight, however long its sentence is.
 
 # %% [markdown]
 # ## 6. Greedy decoding
@@ -471,8 +511,8 @@ check(sequence_loss)
 # </details>
 # <details><summary>Hint 3</summary>
 #
-# `masked_fill` from lesson 02 can overwrite the finished rows' tokens. Make new tensors on `src.device`. Nothing is learned here, so
-# `torch.no_grad()` saves time and memory.
+# `masked_fill` from lesson 02 can overwrite the finished rows' tokens. Make new tensors on `src.device`. Nothing is
+# learned here, so `torch.no_grad()` saves time and memory.
 #
 # </details>
 
@@ -497,6 +537,12 @@ def greedy_decode(model: nn.Module, src: Tensor, bos_id: int, eos_id: int, pad_i
 
 # %%
 check(greedy_decode)
+
+# %% [markdown] why="greedy_decode"
+# Only the last position predicts a token that we do not have yet, so each call adds one column. `finished` remembers
+# with `|` which rows have ended: the newest token alone would not tell, once it is padding. The flag is used *before*
+# it is updated, so a row keeps its `<eos>` and gets padding only after it. The loop stops early when *all* rows have
+# finished, not when the first has, and its range sets the limit.
 
 # %% [markdown]
 # ## Experiment 1: your own translator
@@ -567,16 +613,20 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     print(f"Exactly right: {exact:.1%} of {len(toy.test)} held-out sentences")
     expect(exact >= 0.95, "at least 95% of the held-out sentences are translated exactly")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Every part of this model is one that you have built. It translates sentences that it has never seen, so it has
 # learned rules and not a list.
-#
+
+# %% [markdown]
 # ## Experiment 2: where does it look?
 #
 # Cross-attention has a row of weights for each token that the decoder writes, and a column for each source token.
 #
 # **Predict.** The sentence below begins with the garden and ends with the verb. Will the dark cells lie on the
-# diagonal? Where will the row for "dog" have its weight?
+# diagonal? Will the row for "dog" have most of its weight on the noun 犬, on its particle が, or on no token in
+# particular?
+#
+# One picture could be luck, so a second cell counts over the nouns of all the held-out sentences.
 
 
 # %% tags=["experiment"]
@@ -593,25 +643,22 @@ def show_translation(sentence: str) -> None:
 if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     show_translation("庭で猫に花を大きい犬があげた")
 
-# %% [markdown]
-# One picture could be luck. So we go through all the held-out sentences, and count how often the row of an English
-# noun has its largest weight on the Japanese noun.
-
 # %% tags=["experiment"]
 if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     src = toy.source.encode(toy_sources).to(device)
     inputs, labels = shift_targets(toy.target.encode(toy_targets).to(device))
     found = translation_plots.nouns_found(toy, translation_plots.cross_attention(translator, src, inputs), src, labels)
-    print(f"For {found:.0%} of the held-out English nouns, the Japanese noun gets the most weight.")
+    print(f"Where an English noun's largest weight falls: on its Japanese noun {found:.0%}, elsewhere {1 - found:.0%}")
     expect(found > 0.6, "to write a noun, the decoder mostly looks at its Japanese noun")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # To write a noun, the decoder mostly jumps to its Japanese word, wherever that stands. No label ever said which words
 # belong together. Such a matching is called an **alignment**, and it arose because it lowers the loss.
 #
 # Do not expect every row to be readable. "The" has no Japanese word. And a memory vector is contextual: after the
 # encoder, the vector at が can hold news about its neighbours, so looking there may be as good as looking at the noun.
-#
+
+# %% [markdown]
 # ### Your own sentence
 #
 # Edit the string and run the cell. Copy words from the list in section 1; you need no spaces. Change the order of the
@@ -633,7 +680,7 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
 # The phrases may come in any order, so perhaps the encoder can do without positions. We train the same model again,
 # with the source's position table set to zero. The decoder keeps its own.
 #
-# **Predict.** Will the score stay, fall a little, or fall by more than a third?
+# **Predict.** Will the score stay, fall a little, or fall a lot?
 
 # %% tags=["experiment"]
 if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
@@ -648,9 +695,14 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     print(f"Exactly right: {exact:.0%} with source positions, {orderless_exact:.0%} without")
     expect(orderless_exact < 0.6 * exact, "without source positions, the score falls by more than a third")
 
+# %% [markdown] tags=["afterwards"]
+# Without source positions, the score falls by more than a third. The next cell shows what goes wrong.
+
 # %% [markdown]
-# To see what goes wrong, we give both models two sentences with the same words and opposite meanings: "the cat saw
-# the dog" and "the dog saw the cat".
+# Now we give both models two sentences with the same words and opposite meanings: "the cat saw the dog" and "the dog
+# saw the cat".
+#
+# **Predict.** What will each model write?
 
 # %% tags=["experiment"]
 if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
@@ -660,14 +712,15 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
         print(f"{japanese}   with: {first}   without: {second}")
     expect(without[0] == without[1], "without positions, the same words in another order get the same translation")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The order of the *phrases* is free, but the order *within* a phrase is not: a particle marks the noun just before
 # it. Without positions, the two sentences above are the same bag of words: cat, dog, *ga*, *o*, saw. Their memories
 # hold the same vectors in another order (lesson 02), and cross-attention's weighted sum does not care about that
 # order. So the model can only guess who saw whom, and no amount of training would help.
 #
 # Look at the two curves again. At the step where they part, what has the first model begun to learn?
-#
+
+# %% [markdown]
 # ## Experiment 4: real sentences
 #
 # Real Japanese leaves out whatever the listener can guess, and one sentence has many good translations. We take
@@ -686,6 +739,10 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
 # Run the small one now, and the full one if you have the time. To use pairs of your own, in any two languages, set
 # `pairs_file` to the path of a text or CSV file. It needs the source in the first column and the target in the second,
 # with a tab, a comma or a semicolon between them. You will want thousands of pairs.
+#
+# The first cell below trains, and the second translates the held-out sentences. A score needs a yardstick, so we also
+# score each translation against the reference of *another* sentence. That shows what BLEU gives for English that has
+# nothing to do with the source.
 #
 # **Predict.** When this model is wrong, will it write broken English, or good English that says something else?
 
@@ -706,10 +763,6 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     real_losses = fit(real_translator, real, **schedule)
     plots.curves({"loss": training.smoothed(real_losses)}, f"Real sentences, {setting} setting", "step", "loss")
 
-# %% [markdown]
-# Now we translate the held-out sentences. A score needs a yardstick, so we also score each translation against the
-# reference of *another* sentence. That shows what BLEU gives for English that has nothing to do with the source.
-
 # %% tags=["experiment"]
 if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     sources, references = map(list, zip(*real.test, strict=True))
@@ -721,15 +774,21 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
     familiar = np.isin(references, [target for _, target in real.train]).mean()
     print(f"References that also occur in training, for another source sentence: {familiar:.0%}")
     show_best_and_worst(real.test, translations)
-    if pairs_file is None:
-        expect(score > 12 and mismatched < 4, "BLEU is far above that of translations of the wrong sentences")
-        expect(score < 70 and familiar > 0.1, "many translations are wrong, although some references are familiar")
+    expect(
+        pairs_file is not None or (score > 12 and mismatched < 4),
+        "BLEU is far above that of translations of the wrong sentences",
+    )
+    expect(
+        pairs_file is not None or (score < 70 and familiar > 0.1),
+        "many translations are wrong, although some references are familiar",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Read the bad translations as well as the good ones. Which are broken, which are fluent but say something else, and
 # which are fine and only differ from the reference? BLEU cannot tell these apart. Nor can a reader who knows no
 # Japanese spot the second kind, which makes it the dangerous one.
-#
+
+# %% [markdown]
 # Do not compare this score with those in papers. We chose short sentences made of common words, and Tatoeba often
 # has several Japanese ways to say one English sentence, so part of the test is familiar. A BLEU score means something
 # only beside another on the same test set.

@@ -24,7 +24,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import (
     CharTokenizer,
     Encoder,
@@ -35,7 +35,7 @@ from grader.earlier import (
     softmax,
     split_heads,
 )
-from grader.lessons import diagrams, plots, review, text, training
+from grader.lessons import diagrams, language_model, plots, review, text, training
 from grader.lessons.self_checks import self_check
 
 device = get_device()
@@ -83,6 +83,12 @@ def q1(output: Tensor, weights: Tensor, order: Tensor) -> tuple[Tensor, Tensor]:
 
 # %%
 check(q1)
+
+# %% [markdown] why="q1"
+# No step of attention uses a position, so each word keeps its output vector and takes it to its new place. A weight
+# belongs to a *pair* of words, so it moves with both: the rows are reordered for the queries, and the columns for the
+# keys. That takes two steps, because `weights[:, :, order, order]` reads the indices in pairs and picks only a
+# diagonal.
 
 # %% [markdown]
 # **Predict.** We run a real layer on both orders. How will the two outputs be related, if at all?
@@ -196,6 +202,11 @@ def q2(q: Tensor, k: Tensor, std: float) -> tuple[Tensor, Tensor]:
 # %%
 check(q2)
 
+# %% [markdown] why="q2"
+# One term $q_i k_i$ has the variance `std**4`, and a score adds up $D_k$ of them. So its standard deviation is `std**2`
+# times $\sqrt{D_k}$: `std` counts twice, once for the query and once for the key. The familiar divisor is the case
+# `std = 1`. The softmax and the sum both run over the keys, which leaves one number for each query.
+
 # %% [markdown]
 # **Predict.** There are 16 keys, so even weights have a sensitivity of 15/16. Sketch both curves as $D_k$ grows
 # from 4 to 1024.
@@ -271,9 +282,14 @@ diagrams.chain(
 # token after the output projection. Both arguments are positive ints. If the module cannot be built with them,
 # raise a `ValueError`, as it does.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
 #
 # Try `d_model = 6` with two heads, then with four. In a block, what is the attention's output added to?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# In Python, `/` always gives a float. Which operator gives an int, and which tells you whether anything is left over?
 #
 # </details>
 
@@ -291,22 +307,26 @@ def q3(d_model: int, n_heads: int) -> tuple[int, int]:
 # %%
 check(q3)
 
+# %% [markdown] why="q3"
+# The heads share the `d_model` features in equal slices, so the division must leave no remainder. `//` gives an int,
+# where `/` would give `64.0`, but it rounds down in silence: hence the test before it. Joining the heads brings the
+# width back to `d_model`, and the output projection keeps it there, so that the result fits the residual sum.
+
 # %% [markdown]
 # **Predict.** We keep $D = 96$ and go from 1 head to 12. Which columns of the table will change?
 
 # %% tags=["experiment"]
 if ready(q3, MultiHeadAttention, split_heads):
     seed()
-    x, counts = torch.randn(2, 5, 96), set()
+    x = torch.randn(2, 5, 96)
     print("heads   your widths   measured widths   parameters")
     for n_heads in (1, 2, 4, 12):
         layer = training.initialise(MultiHeadAttention(96, n_heads))
         measured = (split_heads(layer.q_proj(x), n_heads).shape[-1], layer(x)[0].shape[-1])
         count = sum(parameter.numel() for parameter in layer.parameters())
-        counts.add(count)
         print(f"{n_heads:>5}   {q3(96, n_heads)!s:>11}   {measured!s:>15}   {count:>10,}")
         expect(tuple(q3(96, n_heads)) == measured, "your widths are those of the real module")
-    expect(len(counts) == 1, "the last column is the same in every row")
+        expect(count == 37_248, "the last column is the same in every row")
 
 # %% [markdown]
 # ### Written part
@@ -380,6 +400,11 @@ def q4(model: Callable[[Tensor], Tensor], ids: Tensor) -> Tensor:
 # %%
 check(q4)
 
+# %% [markdown] why="q4"
+# A model that has just written token `t` has the tokens 0 to `t` and no others, so the slice ends at `t + 1`. It
+# chooses from the last position's logits, and stacking those along axis 1 makes that axis the positions again. One call
+# on the whole of `ids` gives the same only under a causal mask. Without one, it lets each position read later tokens.
+
 # %% [markdown]
 # Our model predicts the next character of Shakespeare. It is your `Encoder`, with two layers of width 48, and a
 # linear head. One switch decides whether it gets the causal mask.
@@ -417,31 +442,43 @@ if ready(CharTokenizer, Encoder, causal_mask):
 
     losses = {name: training.smoothed(history.losses) for name, history in histories.items()}
     plots.curves(losses, "Training with and without the causal mask", "step", "training loss")
-    with_mask, without_mask = (history.final_loss for history in histories.values())
-    expect(without_mask < 1 and 1.8 < with_mask < 2.6, "the loss ends far lower without the mask")
+    expect(
+        histories["without the mask"].final_loss < 1 and 1.8 < histories["with the mask"].final_loss < 2.6,
+        "the loss ends far lower without the mask",
+    )
 
 # %% [markdown]
+# ### Two ways to test
+#
 # **Predict.** Now we test both on **held-out** text, which neither saw in training. We do it twice: with one call
 # on the whole window, as in training, and with your `q4`. Put the four losses in order.
 
 # %% tags=["experiment"]
 if ready(q4, CharTokenizer, Encoder, causal_mask):
-    windows = held_out[: 64 * 33].view(64, 33)
-    inputs, labels = windows[:, :-1], windows[:, 1:]
+    inputs, labels = language_model.windows(held_out, 32, max_tokens=2048)
     tested = {}
     with torch.no_grad():
         for name, model in models.items():
             for way, logits in [("whole window", model(inputs)), ("as if writing", q4(model, inputs))]:
-                tested[f"{name}\n{way}"] = F.cross_entropy(logits.flatten(0, 1), labels.flatten()).item()
+                tested[name, way] = F.cross_entropy(logits.transpose(1, 2), labels).item()  # it wants V on axis 1
 
-    plots.bars(tested, "Loss on held-out text", "model and way of testing", "loss", "{:.2f}")
+    labelled = {f"{name}\n{way}": loss for (name, way), loss in tested.items()}
+    plots.bars(labelled, "Loss on held-out text", "model and way of testing", "loss", "{:.2f}")
     blind = math.log(tokenizer.vocab_size)
     print(f"For comparison, giving every character the same probability scores {blind:.2f}.")
-    masked_whole, masked_writing, unmasked_whole, unmasked_writing = tested.values()
-    expect(abs(masked_whole - masked_writing) < 0.01, "the two tests agree for the model with the mask")
-    expect(unmasked_whole < 1 and unmasked_writing > masked_writing + 1, "the other model fails only when it writes")
+    expect(
+        abs(tested["with the mask", "whole window"] - tested["with the mask", "as if writing"]) < 0.01,
+        "the two tests agree for the model with the mask",
+    )
+    expect(
+        tested["without the mask", "whole window"] < 1
+        and tested["without the mask", "as if writing"] > tested["with the mask", "as if writing"] + 1,
+        "the other model fails only when it writes",
+    )
 
 # %% [markdown]
+# ### What they write, and where they look
+#
 # Last, two more pieces of evidence for your explanation. Each model writes from the prompt "T", drawing every character
 # at random with the probabilities that it predicts. Then we take the head of its first layer whose weights are most
 # concentrated, and plot them for the first nine positions, averaged over the held-out windows. Which key does query 4
@@ -459,8 +496,10 @@ if ready(q4, CharTokenizer, Encoder, causal_mask):
     maps = {name: review.sharpest_head(model, model.stack.layers[0].attn, inputs) for name, model in models.items()}
     corners = {name: weights[:9, :9] for name, weights in maps.items()}
     plots.heatmaps(corners, xlabel="key position", ylabel="query position", scale="mean weight")
-    favourite = maps["without the mask"].argmax(dim=-1).cpu() - torch.arange(32)
-    expect((favourite == 1).float().mean() > 0.5, "without the mask, one head's weights lie just above the diagonal")
+    expect(
+        (maps["without the mask"].argmax(dim=-1).cpu() - torch.arange(32) == 1).float().mean() > 0.5,
+        "without the mask, one head's weights lie just above the diagonal",
+    )
 
 # %% [markdown]
 # ### Written part
@@ -543,6 +582,11 @@ def q5(s: Tensor, h: Tensor, w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 # %%
 check(q5)
 
+# %% [markdown] why="q5"
+# The context vector is an average of the encoder's states, so `h` is the values. The score $s_i W h_j^\top$ is the dot
+# product of $s_i W$ with $h_j$, so `s @ w` can be the queries and `h` the keys. The attention then divides by the root
+# of the keys' width, which Luong does not, so the queries are multiplied by it first. That width is `Denc`, not `Ddec`.
+
 # %% [markdown]
 # Here are the weights of the old formula, computed one pair at a time, beside those that your three tensors give.
 # The states are random, so the pattern means nothing. The question is whether the two pictures agree.
@@ -552,7 +596,7 @@ if ready(q5, scaled_dot_product_attention):
     seed()
     s, h, w = torch.randn(1, 3, 4), torch.randn(1, 5, 6), 0.3 * torch.randn(4, 6)
     e = torch.tensor([[s_i @ w @ h_j for h_j in h[0]] for s_i in s[0]])
-    alpha = e.exp() / e.exp().sum(dim=1, keepdim=True)
+    alpha = e.softmax(dim=1)
     context, weights = scaled_dot_product_attention(*q5(s, h, w))
 
     both = {"seq2seq's formula": alpha, "attention on your q, k, v": weights[0]}
@@ -642,6 +686,11 @@ def q6(x: Tensor, w1: Tensor, w2: Tensor, u: Tensor) -> Tensor:
 # %%
 check(q6)
 
+# %% [markdown] why="q6"
+# Each state needs the one before it, so the positions take a loop, although the batch does not. What is fed back is the
+# hidden vector *after* the ReLU, of width `d_ff`, and not the output. It joins the sum inside the next ReLU. With `u`
+# at zero that term vanishes, and the FFN is left.
+
 # %% [markdown]
 # **Predict.** We replace one input position at a time, and measure how far each output position moves. That gives
 # a square picture. Sketch it for the FFN, for your RNN, and for your RNN with `u` set to zero.
@@ -660,9 +709,8 @@ if ready(q6, FeedForward):
         "your RNN, u = 0": review.influence(lambda x: q6(x, w1, w2, 0 * u), x),
     }
     plots.heatmaps(moves, xlabel="input position replaced", ylabel="output position", scale="mean change")
-    alone, recurrent, cut = moves.values()
-    expect(alone.triu(1).max() < 1e-4 and alone.tril(-1).max() < 1e-4, "the FFN's picture is a diagonal")
-    expect(recurrent.triu(1).max() < 1e-4 < recurrent[3, 0], "the RNN's picture is a lower triangle")
+    expect(max(moves["FFN"].triu(1).max(), moves["FFN"].tril(-1).max()) < 1e-4, "the FFN's picture is a diagonal")
+    expect(moves["your RNN"].triu(1).max() < 1e-4 < moves["your RNN"][3, 0], "the RNN's picture is a lower triangle")
     expect(torch.allclose(ffn(x), q6(x, w1, w2, 0 * u), atol=1e-3), "the first and the third compute the same")
 
 # %% [markdown]
@@ -743,6 +791,12 @@ def q7(length: int, n_given: int, device: torch.device | None = None) -> Tensor:
 # %%
 check(q7)
 
+# %% [markdown] why="q7"
+# A token may see a key for either of two reasons: the key stands no later than it does, or the key is in the prompt,
+# which is all there from the start. So the mask is the causal one *or* "in the prompt". That test is about the key, and
+# a tensor of shape `(length,)` broadcasts over the rows, so it opens whole columns. Opening the prompt's *rows* would
+# let it see tokens that are not written yet.
+
 # %% [markdown]
 # **Predict.** Which `n_given` gives GPT's mask, and which gives BERT's? The masks in between belong to what is
 # called a **prefix language model**.
@@ -751,6 +805,9 @@ check(q7)
 if ready(q7):
     masks = {f"{n_given} of 8 tokens given": q7(8, n_given) for n_given in (0, 4, 8)}
     plots.heatmaps(masks, xlabel="key position", ylabel="query position", scale="1 = may attend")
+
+# %% [markdown] tags=["afterwards"]
+# With no token given, or just one, the mask is GPT's triangle. With all 8 given, nothing is blocked, as in BERT.
 
 # %% [markdown]
 # **Predict.** One untrained stack of three layers reads 8 tokens. We change the last token and run it again. Under
@@ -768,10 +825,10 @@ if ready(q7, Encoder):
     for n_given in (0, 8):
         mask = q7(8, n_given, device=device)
         change = stack(ids, mask=mask) - stack(other, mask=mask)  # (64, 8, 32)
-        moved[f"{n_given} of 8 tokens given"] = change[:, :-1].norm(dim=-1).mean(dim=0)
-    plots.curves(moved, "What the last token does to the seven before it", "position", "mean change of the output")
-    none_given, all_given = moved.values()
-    expect(none_given.max() < 1e-3 and all_given.min() > 0.02, "the earlier vectors move under one mask only")
+        moved[n_given] = change[:, :-1].norm(dim=-1).mean(dim=0)
+    series = {f"{n_given} of 8 tokens given": distances for n_given, distances in moved.items()}
+    plots.curves(series, "What the last token does to the seven before it", "position", "mean change of the output")
+    expect(moved[0].max() < 1e-3 and moved[8].min() > 0.02, "the earlier vectors move under one mask only")
 
 # %% [markdown]
 # ### Written part

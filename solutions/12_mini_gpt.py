@@ -8,7 +8,7 @@
 # In this lesson you will
 #
 # - stack your blocks into a GPT, and train it on Shakespeare or on a text of your own;
-# - stop a training run, save it, and resume it to exactly the same result;
+# - stop a training run, save it, and resume it;
 # - let the model write, and steer it with temperature, top-k and top-p;
 # - make it write faster with a key/value cache.
 #
@@ -26,7 +26,7 @@ import torch.nn.functional as F
 from ipywidgets import SelectionSlider, interact
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import (
     CharTokenizer,
     LayerNorm,
@@ -142,11 +142,16 @@ diagrams.chain(
 #
 # <details><summary>Hint 1</summary>
 #
-# Start from your `Encoder` of lesson 09, and go through the table and the formulas for differences. A block is built
-# as `PreLNBlock(d_model, n_heads, d_ff, dropout, activation)`, and called with `x` and a mask.
+# Set your `Encoder` of lesson 09 beside the table and the formulas. Which steps stay, which change, and which are new?
 #
 # </details>
 # <details><summary>Hint 2</summary>
+#
+# `PreLNBlock?` shows what a block's constructor takes. What must hold the blocks, so that their parameters count as
+# the model's? And what does each block need in `forward`, besides `x`?
+#
+# </details>
+# <details><summary>Hint 3</summary>
 #
 # The head needs nothing in `__init__`. Which product turns `(B, T, D)` and `(V, D)` into `(B, T, V)`?
 #
@@ -189,6 +194,12 @@ class MiniGPT(nn.Module):
 
 # %%
 check(MiniGPT)
+
+# %% [markdown] why="MiniGPT"
+# The model makes the causal mask itself, from the length of this input, so no caller can forget it. `nn.ModuleList`
+# registers the blocks, and each is built afresh, so they share no weights. The head is a product with the embedding's
+# own parameter, and not with a copy: that is what ties the two, and lets gradients arrive from both ends. The final
+# norm comes before it, since Pre-LN blocks never normalise their sum.
 
 # %% [markdown]
 # ## 3. Training
@@ -240,6 +251,9 @@ print(text[:200])
 # step. As in lesson 10, the learning rate warms up, stays, and falls to 0. Ten times on the way, the run measures the
 # loss on a fixed sample of each part of the text. The small setting takes less than a minute on a CPU.
 #
+# The **perplexity**, $e^{\text{loss}}$, is an easier way to read a loss: the model is as unsure as if it had to choose
+# among that many equally likely characters.
+#
 # **Predict.** The bigram model scores about 2.5 on Shakespeare. Will your model beat it? And will the loss be lower on
 # the training text or on the held-out text?
 
@@ -264,31 +278,21 @@ if ready(MiniGPT, CharTokenizer):
     losses["your GPT"] = language_model.validation_loss(gpt, run.held_out_ids, setting.max_len)
     for name, loss in losses.items():
         print(f"{name:>10}: validation loss {loss:.2f}, perplexity {math.exp(loss):.1f}")
-    if text_file is None:
-        expect(losses["your GPT"] < bigram - 0.3, "the GPT clearly beats the bigram model")
-        expect(on_training[-1] < on_held_out[-1], "the loss is lower on the training text")
-        expect(on_held_out[-1] < min(on_held_out[:5]), "the validation loss still falls in the second half")
+    expect(text_file or losses["your GPT"] < bigram - 0.3, "the GPT clearly beats the bigram model")
+    expect(text_file or on_training[-1] < on_held_out[-1], "the loss is lower on the training text")
+    expect(text_file or on_held_out[-1] < min(on_held_out[:5]), "the validation loss still falls in the second half")
 
-# %% [markdown]
-# The **perplexity**, $e^{\text{loss}}$, is an easier way to read a loss: the model is as unsure as if it had to choose
-# among that many equally likely characters.
-#
+# %% [markdown] tags=["afterwards"]
 # Your model beats the bigram model on text that it has never seen. It does better still on the training text, whose
 # names and phrases it has met. A gap between the curves is normal. The sign of overfitting is a held-out curve that
 # turns *upwards* while the other keeps falling.
-#
+
+# %% [markdown]
 # ## 4. Stop, save and resume
 #
-# A large model trains for weeks, and computers fail. So a run writes a **checkpoint** from time to time: a file with
-# everything that the next step depends on.
-#
-# | In the file | Why |
-# |---|---|
-# | the weights | They are the model. They are all that you need in order to write text. |
-# | Adam's state | Adam sizes each step by two running averages for each parameter: of its gradient, and of the gradient's square. |
-# | the number of the step | The learning rate depends on it. |
-# | the random state | It decides the next windows, and what dropout drops. We keep one seed, and reseed each step from that and the step's number. |
-# | the setting, and a fingerprint of the text | The file fits no other model, and with another text the ids would mean other characters. |
+# A large model trains for weeks, and computers fail. So a run writes a **checkpoint** from time to time: a file from
+# which it can carry on. Ours holds the weights, a few facts about the run, and **Adam's state**: the running averages
+# of the gradients that the optimizer keeps.
 #
 # The file is in the **safetensors** format, which holds only numbers and a little text. PyTorch's own `torch.save`
 # uses Python's *pickle* format, in which a stranger's file can carry code.
@@ -321,10 +325,8 @@ if ready(MiniGPT, CharTokenizer):
     for name, each in runs.items():
         each.train(label=name)
 
-# %% [markdown]
-# The two resumed runs had only 30 steps left to do. Now we compare each run's weights with those of the run in one go.
-
 # %% tags=["experiment"]
+# The two resumed runs had only 30 steps left to do. Now we compare each run's weights with those of the run in one go.
 if ready(MiniGPT, CharTokenizer):
     weights = {name: nn.utils.parameters_to_vector(each.model.parameters()) for name, each in runs.items()}
     first = weights.pop("in one go")
@@ -333,13 +335,24 @@ if ready(MiniGPT, CharTokenizer):
     expect(gaps["same seed"] == gaps["resumed"] == 0, "a repeated run and a resumed run end with the very same weights")
     expect(min(gaps["another seed"], gaps["resumed without Adam's state"]) > 1e-3, "the other two runs end elsewhere")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The repeated run and the resumed run match to the last bit. The weights alone are not enough for that: without Adam's
 # averages, training goes on, but along another path.
 #
+# So a checkpoint must hold everything that the next step depends on:
+#
+# | In the file | Why |
+# |---|---|
+# | the weights | They are the model. They are all that you need in order to write text. |
+# | Adam's state | Adam sizes each step by two running averages for each parameter: of its gradient, and of the gradient's square. |
+# | the number of the step | The learning rate depends on it. |
+# | the random state | It decides the next windows, and what dropout drops. We keep one seed, and reseed each step from that and the step's number. |
+# | the setting, and a fingerprint of the text | The file fits no other model, and with another text the ids would mean other characters. |
+#
 # Exactness needs the same machine and the same software. Other hardware adds numbers in another order, which rounds
 # differently, and on a GPU that order can even change between two runs. That is why this experiment stays on the CPU.
-#
+
+# %% [markdown]
 # ## 5. From logits to a choice
 #
 # In lesson 10 you always took the most likely token. That suits a translation, where the source says what to write.
@@ -383,11 +396,11 @@ if ready(MiniGPT, CharTokenizer):
 # the reverse of lesson 10's `gather`: it *writes* each value to the place that an index names.
 
 # %%
-prices = torch.tensor([[20, 40, 10, 30]])
-ranked, order = prices.sort(dim=-1, descending=True)
-print("ranked:        ", ranked.tolist(), "from the places", order.tolist())
-print("running totals:", ranked.cumsum(dim=-1).tolist())
-print("put back:      ", torch.zeros_like(ranked).scatter(-1, order, ranked).tolist())
+prices = torch.tensor([20, 40, 10, 30])
+print("sorted:", prices.sort().values.tolist(), "from the places", prices.sort().indices.tolist())
+print("running totals:", prices.cumsum(0).tolist())
+places, values = torch.tensor([3, 0]), torch.tensor([7, 8])
+print("7 and 8 written to the places 3 and 0:", prices.scatter(0, places, values).tolist())
 
 # %% [markdown]
 # ### Exercise: `next_token_probs`
@@ -414,6 +427,12 @@ print("put back:      ", torch.zeros_like(ranked).scatter(-1, order, ranked).tol
 # what is the total of the tokens *before* it?
 #
 # </details>
+# <details><summary>Hint 3</summary>
+#
+# `torch.sort?` shows how to choose the axis and the direction. Which of its two results could tell `scatter` where
+# each probability belongs?
+#
+# </details>
 
 
 # %%
@@ -436,6 +455,12 @@ def next_token_probs(
 
 # %%
 check(next_token_probs)
+
+# %% [markdown] why="next_token_probs"
+# On a sorted row, top-k is a slice and top-p a running total. Logits of minus infinity get a probability of 0, so the
+# softmax renormalises for top-k by itself. Top-p keeps a token if the total *before* it is still short of `top_p`. That
+# keeps the token that gets there, and always the first, so a row is never empty. `scatter` then undoes the sort:
+# without it, the probabilities would belong to ranks and not to ids.
 
 # %% [markdown]
 # Here is what your trained model expects after a piece of the held-out text, and what is left of that after a
@@ -476,8 +501,8 @@ if ready(MiniGPT, CharTokenizer, next_token_probs):
 # ## 6. Writing
 #
 # The text that we start from is the **prompt**. To continue it, call the model, draw one token, append it, and repeat.
-# `torch.multinomial(probs, 1)` does the drawing: from probabilities `(B, V)` it picks one id for each row, with the
-# shape `(B, 1)`.
+# `torch.multinomial` does the drawing. It takes probabilities `(B, V)` and the number of ids to draw for each row, and
+# returns those ids, with the shape `(B, number)`.
 #
 # There is one catch. The table of positions has `max_len` rows, so the model cannot read a longer text. We show it only
 # the last `max_len` tokens. The window slides along, and whatever has left it is forgotten.
@@ -540,6 +565,11 @@ def generate(
 # %%
 check(generate)
 
+# %% [markdown] why="generate"
+# Only the last position predicts a token that we do not have yet, so only its logits are used. The slice to `max_len`
+# cuts what the model sees, while `ids` keeps the whole text, and a shorter text passes through that slice whole.
+# `torch.multinomial` draws for each row separately and returns `(B, 1)`, ready to be joined on.
+
 # %% [markdown]
 # Now your model writes. We let it continue the same prompt in several ways.
 #
@@ -562,10 +592,11 @@ if ready(MiniGPT, CharTokenizer, next_token_probs, generate):
         written[name] = [tokenizer.decode(row[prompt.shape[1] :]) for row in rows]
         print(f"\n――― {name} ―――\n{tokenizer.decode(rows[0])}")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # It is not Shakespeare: the model is tiny, and its window holds about six words. But nobody told it that there are
 # words, or lines, or speakers.
-#
+
+# %% [markdown]
 # Let us put numbers on what you see. We cut each written text into all its runs of five characters. A run is
 # **familiar** if it also occurs in the training text, which is a rough test of spelling. It is **fresh** if it has not
 # occurred earlier in the same written text.
@@ -574,18 +605,29 @@ if ready(MiniGPT, CharTokenizer, next_token_probs, generate):
 if ready(MiniGPT, CharTokenizer, next_token_probs, generate):
     familiar, fresh = writing.familiar_and_fresh(written, text[: len(run.train_ids)], length=5)
     writing.trade_off(familiar, fresh)
-    if text_file is None and size == "small":
-        expect(fresh["greedy"] < 0.5 < fresh["temperature 0.5"], "greedy decoding repeats itself")
-        by_heat = [familiar[f"temperature {value}"] for value in (0.5, 1, 2)]
-        expect(by_heat[0] > by_heat[1] > by_heat[2], "a higher temperature gives fewer familiar runs")
-        for name in ("top-k 5", "top-p 0.8"):
-            expect(familiar[name] > by_heat[1] and fresh[name] > 0.8, f"{name} mends spelling and stays fresh")
+    expect(
+        text_file or size != "small" or fresh["greedy"] < 0.5 < fresh["temperature 0.5"],
+        "greedy decoding repeats itself",
+    )
+    expect(
+        text_file
+        or size != "small"
+        or familiar["temperature 0.5"] > familiar["temperature 1"] > familiar["temperature 2"],
+        "a higher temperature gives fewer familiar runs",
+    )
+    expect(
+        text_file
+        or size != "small"
+        or all(familiar[name] > familiar["temperature 1"] and fresh[name] > 0.8 for name in ("top-k 5", "top-p 0.8")),
+        "top-k and top-p mend spelling and stay fresh",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Greedy decoding goes round in circles. Its next token depends on the window alone, so once a window comes back,
 # everything after it comes back too. At a high temperature nearly every run is fresh, but few are
 # spelled well. Top-k and top-p cut off the unlikely tokens, which improves the spelling and keeps most of the variety.
-#
+
+# %% [markdown]
 # ## 7. The key/value cache
 #
 # `generate` is wasteful. To write token 101, it runs 100 tokens through every layer, and uses only the last result. It
@@ -604,8 +646,7 @@ if ready(MiniGPT, CharTokenizer, next_token_probs, generate):
 # The semicolon joins two tensors along the axis of the positions. (In this formula $V$ is the values.) The queries have
 # shape `(B, H, T, Dh)`, and $K$ and $V$ have shape `(B, H, C + T, Dh)`. They are the cache for the next call.
 #
-# **By hand.** Six tokens arrive in chunks of 3, 1 and 2. What shape has the mask for the last chunk, and what is in it?
-# Then look at the picture.
+# In the picture, six tokens arrive in chunks of 3, 1 and 2.
 
 # %% tags=["figure"]
 writing.chunks([3, 1, 2])
@@ -614,6 +655,14 @@ writing.chunks([3, 1, 2])
 # The last chunk has 2 queries and 6 keys, and its rows are `[1, 1, 1, 1, 1, 0]` and `[1, 1, 1, 1, 1, 1]`. The mask is no
 # longer square, and its diagonal ends in the *bottom right* corner. A single new token may see everything, so a wrong
 # mask can hide until a longer chunk meets a cache.
+#
+# **By hand.** A fourth chunk brings three more tokens. What shape has its mask, and how many keys does each query see?
+#
+# <details><summary>Answer</summary>
+#
+# It has 3 rows and 9 columns. The queries see the first 7, the first 8 and all 9 keys.
+#
+# </details>
 #
 # ### Exercise: `attend_with_cache`
 #
@@ -655,6 +704,11 @@ def attend_with_cache(
 
 # %%
 check(attend_with_cache)
+
+# %% [markdown] why="attend_with_cache"
+# The positions are axis 2, so the old keys and values go in front of the new ones there. The new queries are the *last*
+# tokens of the text so far, so their mask is the last rows of the whole text's causal mask. Its first rows would treat
+# them as the start of the text, and hide most of the cache. The joined keys and values are also the next cache.
 
 # %% [markdown]
 # ### The whole model, a chunk at a time
@@ -753,6 +807,12 @@ class CachedGPT(MiniGPT):
 # %%
 check(CachedGPT)
 
+# %% [markdown] why="CachedGPT"
+# Axis 2 of any cached key tensor says how many tokens came before, and the rows of the position table start there.
+# The loop is the Pre-LN block written out, so that `attend_with_cache` can take the place of its attention. Each layer
+# reads its own pair, and the new pairs go into a fresh list, so the caller's old one stays valid. `n_heads` is stored
+# because no weight's shape tells it.
+
 # %% [markdown]
 # A faster model is worth nothing if it is a different model. We copy your trained weights into a `CachedGPT`, and feed it
 # six tokens: as 3 + 1 + 2, one by one, and as 3 + 1 + 2 with the caches thrown away.
@@ -774,9 +834,13 @@ if ready(MiniGPT, CharTokenizer, CachedGPT):
         print(f"chunks {chunks}, {'with' if remember else 'without'} the caches: off by at most {errors[-1]:.1e}")
     expect(max(errors[:2]) < 1e-3 and errors[2] > 0.1, "chunks give the full pass's logits, but only with the caches")
 
+# %% [markdown] tags=["afterwards"]
+# With the caches, only rounding is left, however the text is cut. Without them, each chunk is read as if it were the
+# start of a text.
+
 # %% [markdown]
-# With the caches, only rounding is left. Now for the speed. `with_cache` wraps a model so that your `generate` can use it
-# unchanged: it is handed the whole text, and passes on only the part that is new.
+# Now for the speed. `with_cache` wraps a model so that your `generate` can use it unchanged: it is handed the whole
+# text, and passes on only the part that is new.
 
 
 # %%
@@ -812,17 +876,17 @@ if ready(MiniGPT, next_token_probs, generate, CachedGPT):
     plots.curves(milliseconds, "The cost of one more token", "tokens so far", "milliseconds in the model")
     slow, fast = seconds.values()
     print(f"256 tokens: {slow.sum():.2f} s without the cache, {fast.sum():.2f} s with it")
-    gain = slow.sum() / fast.sum()
-    early, late = slow[:20].sum() / fast[:20].sum(), slow[-20:].sum() / fast[-20:].sum()
+    gain, late = slow.sum() / fast.sum(), slow[-20:].sum() / fast[-20:].sum()
     print(f"That is {gain:.1f} times as fast; for the last 20, {late:.1f}.")
     expect(1.5 < gain < 64, "the cache is faster, but far less than 128 times")
-    expect(late > early, "the gain grows with the length")
+    expect(late > slow[:20].sum() / fast[:20].sum(), "the gain grows with the length")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The full pass gets dearer with every token, and the cached step hardly does. So the gain grows with the length of the
 # text. It is far less than 128, because every call has a fixed cost: Python must start each operation, and every weight
 # must be fetched from memory, for one token as for a hundred.
-#
+
+# %% [markdown]
 # Our cache ends at `max_len`. When the window slides, every token gets a new position, and all the stored keys and
 # values are out of date. Lesson 14 has positions for which only the distance between two tokens counts.
 #

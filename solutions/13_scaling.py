@@ -8,7 +8,7 @@
 #
 # - count a model's parameters without building it, and arrive at the sizes of GPT-2 and GPT-3;
 # - train six tiny models, fit a curve to their losses, and test it on larger ones;
-# - find out when a larger model is the worse one, and how to divide a budget between size and text.
+# - find out whether a larger model is always the better one, and how to divide a budget between size and text.
 #
 # It takes about 60 minutes. The training runs take about a minute and a half in all.
 
@@ -23,7 +23,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import CharTokenizer, MiniGPT
 from grader.lessons import diagrams, language_model, plots, scaling_plots, training
 from grader.lessons.text import load_text
@@ -98,6 +98,12 @@ def count_parameters(vocab_size: int, d_model: int, n_heads: int, d_ff: int, n_l
 # %%
 check(count_parameters)
 
+# %% [markdown] why="count_parameters"
+# There is one variable for each kind of part, and only the parts inside a block are multiplied by `n_layers`. A linear
+# layer has one bias for each *output*, so the FFN's two layers differ: `d_ff` biases on the way up, `d_model` on the
+# way down. The last norm counts once, and the tied head not at all. `n_heads` is not used, since heads only slice the
+# projections.
+
 # %% [markdown]
 # A formula deserves a test against the real thing. `p.numel()` is the number of elements of a tensor.
 
@@ -138,13 +144,14 @@ if ready(count_parameters):
         expect(abs(N / stated - 1) < 0.005, f"the count for {name} rounds to the published one")
     expect(covered == sorted(covered) and covered[-1] > 0.99, "the rule of thumb gets better with size")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The tables grow with $D$ and the blocks with $D^2$, so a large model is nearly all blocks. At 4 bytes for each number,
 # GPT-3's weights alone fill 700 GB.
 #
 # You may meet GPT-2 small as "117M", the figure in its paper. Its authors later corrected that count, and yours is the
 # right one.
-#
+
+# %% [markdown]
 # ## Experiment 1: six sizes
 #
 # To see what size does, we change the width and keep the rest. Each model has one block and two heads, and reads windows
@@ -210,10 +217,11 @@ if ready(count_parameters, MiniGPT, CharTokenizer):
     expect(losses[0] - losses[1] > 2 * (losses[-2] - losses[-1]), "the first step gains far more than the last")
     expect(abs(again - measured[16]) < 0.1, "luck moves a loss by less than 0.1")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Larger is better, but each new parameter buys less than the one before. Luck can move a loss by a few hundredths, so
 # do not read much into a difference of that size. The curve looks regular enough to have a formula.
-#
+
+# %% [markdown]
 # ## 2. Power laws
 #
 # Suppose that each time you *multiply* the size by some factor, the loss is *multiplied* by another. For example, four
@@ -311,6 +319,11 @@ def fit_power_law(sizes: np.ndarray, losses: np.ndarray, floor: float = 0.0) -> 
 # %%
 check(fit_power_law)
 
+# %% [markdown] why="fit_power_law"
+# The floor is subtracted *before* the logarithm, since only the part above it is a power law. The line's slope is
+# $-\alpha$, and its intercept is $\alpha \ln N_0$, so the intercept must be divided by $\alpha$ before `np.exp` gives
+# $N_0$. The losses are tested first, because `np.log` of 0 or less raises no error, and would spoil the fit.
+
 # %% [markdown]
 # ## 3. Finding the floor
 #
@@ -369,6 +382,11 @@ def best_floor(sizes: np.ndarray, losses: np.ndarray, floors: np.ndarray) -> flo
 # %%
 check(best_floor)
 
+# %% [markdown] why="best_floor"
+# Each floor gets a fit of its own, and its law is turned back into losses, with the floor added again. Misses in the
+# losses can be compared from floor to floor, and misses in the logarithms cannot. The errors are kept in a dictionary
+# under their floors, so skipping a floor cannot shift the answer to a neighbour, as it can with places in a list.
+
 # %% [markdown]
 # ## Experiment 2: predict a size left out
 #
@@ -390,12 +408,13 @@ if ready(count_parameters, fit_power_law, best_floor, MiniGPT, CharTokenizer):
     scaling_plots.runs_and_laws("Two laws for the same six runs", sizes, losses, laws)
     expect(np.abs(with_floor(sizes) - losses).max() < 0.1, "the law with a floor passes close to all six runs")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The law with a floor passes close to all six points. That proves little: it has three numbers to adjust, and we chose
 # them to make it so. A law has to be tested as a model is, on data that it has not seen.
-#
-# So we train a model of width 64, which is 3.6 times the size of the largest in the fit. The cell prints three
-# predictions *before* it trains: one from each law, and one from a sceptic who says that more size will gain nothing.
+
+# %% [markdown]
+# To test the laws, we train a model of width 64, which is 3.6 times the size of the largest in the fit. The cell prints
+# three predictions *before* it trains: one from each law, and one from a sceptic who says that more size gains nothing.
 #
 # **Predict.** Which of the three will come closest? Will the law with no floor promise too much, or too little?
 
@@ -416,27 +435,29 @@ if ready(count_parameters, fit_power_law, best_floor, MiniGPT, CharTokenizer):
     expect(abs(misses["law with a floor"]) < 0.1, "the law with a floor is right to within 0.1")
     expect(misses["law with no floor"] < -0.05, "the law with no floor promises too much")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The law with no floor promised too much. The law with a floor came within 0.1 of a model that did not exist yet, and
 # with most seeds it comes within a few hundredths. But look at the sceptic's miss too. The whole gain from this step is
 # only about 0.1, so an unlucky run can leave the sceptic as close as the law.
-#
+
+# %% [markdown]
 # Using a law beyond the sizes that it was fitted to (the grey band) is called **extrapolation**. Let us
 # go further, to width 128, which is 14 times the size of the largest model in the fit.
 #
-# **Predict.** The step from width 32 to 64 gained about 0.1. Will this step gain as much?
+# **Predict.** Will this step gain as much as the step from width 32 to 64?
 
 # %% tags=["experiment"]
 if ready(count_parameters, fit_power_law, best_floor, MiniGPT, CharTokenizer):
     larger = count_parameters(*shape_of(128))
-    print(f"The law with a floor predicts {with_floor(larger):.3f} for {larger:,} parameters")
+    for name, predict in laws.items():
+        print(f"{name}: predicts {predict(larger):.3f} for {larger:,} parameters")
     left_out[larger] = run(128)
     print(f"Measured: {left_out[larger]:.3f}")
     scaling_plots.runs_and_laws("Further out", sizes, losses, laws, left_out)
     expect(left_out[larger] > left_out[large] - 0.07, "width 128 gains little or nothing over width 64")
     expect(left_out[larger] > no_floor(larger) + 0.2, "the law with no floor is now far off")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # With nearly four times the parameters of width 64, the model gains little or nothing, and it may even be worse. The law
 # with no floor is now far off. Whether the other law saw this coming depends on luck. With most seeds that we tried it
 # promised too much, by up to 0.1, and with one it was nearly right. Neither law can ever predict that a larger model is
@@ -445,7 +466,8 @@ if ready(count_parameters, fit_power_law, best_floor, MiniGPT, CharTokenizer):
 # A law describes the recipe as much as the model. Our 700 steps and our rule for the learning rate may suit small models
 # and hold this one back, and the six runs could not tell us so. You can test both suspects in a new cell:
 # `run(128, lr=0.0015)` halves the rate, and `run(128, steps=1400)` trains twice as long.
-#
+
+# %% [markdown]
 # ### How well do we know the floor?
 #
 # **Predict.** We lower the floor by 0.1 and fit again. Could you tell the two laws apart by looking at the six runs?
@@ -459,11 +481,12 @@ if ready(count_parameters, fit_power_law, best_floor, MiniGPT, CharTokenizer):
     print(f"The two laws differ by {near:.3f} on average at the six sizes, and by {far:.3f} at 124 million.")
     expect(near < 0.05 and far > 2 * near, "the two laws agree where we measured, and part where we did not")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Where we measured, the two laws differ by no more than luck can move a run. Yet they have different exponents, and
 # they part as the size grows. Six runs fix neither the floor nor $\alpha$ well: with other seeds, we got floors from about
 # 1.8 to 1.95, and exponents from 0.4 to 0.6. A distant prediction is little more than the floor that we happened to find.
-#
+
+# %% [markdown]
 # ## Experiment 3: how much text?
 #
 # So far there was more than enough text. A run sees $700 \cdot 32 \cdot 16 = 358{,}400$ characters, and the training
@@ -485,11 +508,12 @@ if ready(count_parameters, MiniGPT, CharTokenizer):
     expect(wide[1] < narrow[1] and wide[2] < narrow[2], "with 50,000 characters or more, it is the better one")
     expect(wide[0] - wide[2] > 2 * (narrow[0] - narrow[2]), "the larger model gains more from more text")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The curves cross. With 5,000 characters, the larger model has three parameters for each character, and it overfits, as
 # in lesson 08. The small model has less room to learn by heart, but it also gains less from a longer text. Size pays
 # only if the text grows with it.
-#
+
+# %% [markdown]
 # ## 4. What a run costs
 #
 # More parameters and more text both cost time. To compare runs on any machine, we count **floating-point operations**,
@@ -538,10 +562,11 @@ if ready(count_parameters, MiniGPT):
     expect(5.5 < factors[16] < 6.5, "with a short window, the factor is close to 6")
     expect(factors[1024] > 7, "with a long window, the rule gives too little")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The rule is good for our runs. It gives too little when the window is many times longer than the model is wide,
 # because the cost of attention grows with $T^2$ (lesson 02).
-#
+
+# %% [markdown]
 # ## Experiment 4: one budget, four ways to spend it
 #
 # Experiment 1 gave all models the same steps, so the larger ones got more compute. Now we fix the compute, at that of the
@@ -565,14 +590,17 @@ if ready(count_parameters, MiniGPT, CharTokenizer):
     plots.curves({"loss": curve}, title, "width", "validation loss", x=list(spent), log_x=True)
     expect(min(curve[1:-1]) < min(curve[0], curve[-1]), "a model in between beats the smallest and the largest")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The curve is a valley. On the left, the model is too small to use all that it reads. On the right, the budget is gone
-# before the model has learned much. The size at the bottom is called **compute-optimal**.
+# before the model has learned much.
+
+# %% [markdown]
+# ### A rule for spending
 #
-# Hoffmann et al. (2022) looked for that bottom with over 400 models, of up to 16 billion parameters. They found that size
-# and text should grow at the same rate, with about **20 tokens for each parameter**. Their model Chinchilla, with 70
-# billion parameters, beat a model four times its size that had cost the same compute. Our four points are too far apart
-# to test their 20, and our tokens are only characters.
+# The size that gives the lowest loss for a budget is called **compute-optimal**. Hoffmann et al. (2022) looked for it
+# with over 400 models, of up to 16 billion parameters. They found that size and text should grow at the same rate, with
+# about **20 tokens for each parameter**. Our four points are too far apart to test their 20, and our tokens are only
+# characters.
 #
 # ### Exercise: `split_budget`
 #
@@ -582,12 +610,12 @@ if ready(count_parameters, MiniGPT, CharTokenizer):
 #
 # <details><summary>Hint 1</summary>
 #
-# There are two unknowns, and two equations: one for the cost, and one for the ratio. Put the second into the first.
+# There are two unknowns, the size and the tokens. Which two equations does the task give you for them?
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# How many times does $N$ now appear in the cost?
+# Put the equation for the ratio into the one for the cost. How many times does $N$ now appear in it?
 #
 # </details>
 
@@ -604,6 +632,11 @@ def split_budget(flops: float, tokens_per_parameter: float = 20.0) -> tuple[floa
 # %%
 check(split_budget)
 
+# %% [markdown] why="split_budget"
+# With $r$ tokens for each parameter, $D_\text{tok} = rN$, and the cost is $C = 6rN^2$. The size counts twice: a larger
+# model costs more for each token, and also reads more tokens. So $N$ is the *root* of $C / 6r$, and the tokens follow
+# from the ratio.
+
 # %% [markdown]
 # **Predict.** By this rule, was GPT-3 too large for its budget, or too small? And how much larger should the model be if
 # the budget is 100 times as large?
@@ -615,15 +648,21 @@ if ready(split_budget):
     plans["100 times the budget"] = split_budget(100 * gpt3_flops)
     for name, (n_parameters, n_tokens) in plans.items():
         print(f"{name:>20}: {round(n_parameters, -9):15,.0f} parameters, {round(n_tokens, -9):18,.0f} tokens")
-    same, more = plans["the same budget"][0], plans["100 times the budget"][0]
-    expect(same < 175e9 / 3, "the rule asks for less than a third of GPT-3's size")
-    expect(math.isclose(more, 10 * same, rel_tol=1e-3), "100 times the budget buys 10 times the size")
+    expect(plans["the same budget"][0] < 175e9 / 3, "the rule asks for less than a third of GPT-3's size")
+    expect(
+        math.isclose(plans["100 times the budget"][0], 10 * plans["the same budget"][0], rel_tol=1e-3),
+        "100 times the budget buys 10 times the size",
+    )
+
+# %% [markdown] tags=["afterwards"]
+# The rule would have spent GPT-3's budget on less than a third of the size, and over three times the text. A budget 100
+# times as large buys only 10 times the size. Hoffmann et al. put the rule to the test: their model Chinchilla, with 70
+# billion parameters, beat a model four times its size that had cost the same compute.
+#
+# The rule counts only the cost of training, though. A smaller model is also cheaper each time that it is used, so many
+# newer models read far more than 20 tokens for each parameter.
 
 # %% [markdown]
-# The rule would have spent GPT-3's budget on less than a third of the size, and over three times the text. It counts
-# only the cost of training, though. A smaller model is also cheaper each time that it is used, so many newer models
-# read far more than 20 tokens for each parameter.
-#
 # ## 5. What so small an experiment shows
 #
 # You have seen the method: train small models, fit a law, and test it on a size left out. It gave a rough prediction

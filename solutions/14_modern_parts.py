@@ -22,12 +22,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import (
     CharTokenizer,
     FeedForward,
     LearnedPositions,
     MiniGPT,
+    Residual,
     SinusoidalPositions,
     TokenEmbedding,
     attend_with_cache,
@@ -53,7 +54,7 @@ diagrams.model_map("positions", "attention", "norm", "ffn", title="The whole mod
 # | Job | Your mini GPT | This lesson | What we gain |
 # |---|---|---|---|
 # | Normalise | LayerNorm | RMSNorm | less arithmetic |
-# | Work on each token | widen, GELU, narrow | SwiGLU | features can multiply each other |
+# | Work on each token | widen, GELU, narrow | SwiGLU | a gate on each hidden unit |
 # | Tell positions apart | a learned table | rotary positions, or ALiBi | a distance means the same everywhere |
 # | Attend | keys and values for every head | grouped-query attention | a smaller cache |
 #
@@ -85,7 +86,7 @@ diagrams.model_map("positions", "attention", "norm", "ffn", title="The whole mod
 #
 # <details><summary>Hint 1</summary>
 #
-# Start from your `LayerNorm`, and cross out what the formula no longer has.
+# Set the formula beside that of lesson 07. Which steps of your `LayerNorm` are gone, and which parameter?
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -117,6 +118,11 @@ class RMSNorm(nn.Module):
 # %%
 check(RMSNorm)
 
+# %% [markdown] why="RMSNorm"
+# The features are squared as they are, with no mean taken off, which is why `var` would be wrong. The mean runs over
+# the last axis and keeps it, so each token is divided by its own RMS. `eps` stands under the root, and turns a token of
+# zeros into zeros and not `nan`. The gain starts at ones, so that a new layer only normalises.
+
 # %% [markdown]
 # Here are the three tokens of lesson 07, which LayerNorm made all alike.
 #
@@ -130,11 +136,12 @@ if ready(RMSNorm):
     expect(torch.allclose(normalised[0], normalised[1], atol=1e-4), "scale makes no difference")
     expect((normalised[0] - normalised[2]).abs().max() > 0.4, "an offset does")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # RMSNorm forgets the scale, and keeps an offset. For a token whose mean is 0, the mean square *is* the variance, and
 # the two norms agree. Zhang and Sennrich (below) found that models learn about as well without the subtraction, and
 # run faster.
-#
+
+# %% [markdown]
 # ## 2. SwiGLU: a gate
 #
 # In lesson 05, each hidden unit of the FFN computed one number, which decided both *whether* the unit fires and *how
@@ -183,12 +190,12 @@ plots.curves({"SiLU": F.silu(z), "GELU": F.gelu(z), "ReLU": F.relu(z)}, "Three a
 #
 # <details><summary>Hint 1</summary>
 #
-# `nn.Linear` has a bias unless you tell it otherwise. `nn.Linear?` shows how.
+# Follow the arrows of the diagram. What is the input of `up`: is it `x`, or something that `gate` has made?
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# Follow the arrows of the diagram. What is the input of `up`: is it `x`, or something that `gate` has made?
+# `nn.Linear` has a bias unless you tell it otherwise. `nn.Linear?` shows how.
 #
 # </details>
 
@@ -214,6 +221,11 @@ class SwiGLU(nn.Module):
 # %%
 check(SwiGLU)
 
+# %% [markdown] why="SwiGLU"
+# `gate` and `up` both read `x`: they stand side by side, and not one after the other. SiLU bends the gate alone, before
+# the product, which is taken entry by entry. With SiLU on `up`, a new network would learn just as well, but published
+# weights would no longer fit their names. `nn.Linear` has a bias by default, so all three must switch it off.
+
 # %% [markdown]
 # Three matrices cost more than two. The usual FFN, with $d_{ff} = 4D$, has $8D^2$ weights.
 #
@@ -227,7 +239,7 @@ check(SwiGLU)
 # </details>
 
 # %% [markdown]
-# What can a gate do that is new? Let both networks learn to multiply two numbers between -2 and 2. We give them about
+# Let the usual FFN and SwiGLU learn the same small task: to multiply two numbers between -2 and 2. We give them about
 # the same number of parameters, and read the answer from their first output.
 #
 # **Predict.** Which does better?
@@ -249,8 +261,11 @@ if ready(SwiGLU, FeedForward):
         print(f"mean squared error between -2 and 2: {inside[name]:.5f}")
     expect(inside["SwiGLU"] < inside["ReLU FFN"] / 3, "SwiGLU multiplies more exactly")
 
+# %% [markdown] tags=["afterwards"]
+# Both have learned it, and SwiGLU more exactly.
+
 # %% [markdown]
-# Both have learned it, and SwiGLU more exactly. Now we give each the same number twice, so that it should return a square.
+# Now we give each network the same number twice, so that it should return a square.
 #
 # **Predict.** What happens for numbers up to 6, far beyond those that they were trained on?
 
@@ -265,12 +280,13 @@ if ready(SwiGLU, FeedForward):
     plots.curves(squares, "Trained between -2 and 2, tested up to 6", "a", "output for the input (a, a)", x=a)
     expect(outside["SwiGLU"] < outside["ReLU FFN"] / 2, "SwiGLU stays nearer to the curve beyond its training range")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The ReLU network builds the curve from straight pieces, and beyond its training range it goes straight on. SwiGLU has
 # multiplication built in. We chose this task to suit it, so it shows what a gate *can* do, and not why it helps with
 # language. The evidence for that is measurement: Shazeer (below) tried several feed-forward networks at equal cost, and
 # the gated ones reached a lower loss.
-#
+
+# %% [markdown]
 # ## 3. Rotary positions: turn the queries and keys
 #
 # Lesson 03 left a flaw. We added positions to the tokens, and the score of two words then changed when both moved five
@@ -314,9 +330,9 @@ diagrams.chain(
 
 # %%
 for position in range(3):
-    fast, slow = position, position / 100
+    fast, slow = position / 10000 ** (0 / 4), position / 10000 ** (2 / 4)
     turned = [math.cos(fast), math.sin(fast), 0 - 2 * math.sin(slow), 2 * math.cos(slow)]
-    print(f"position {position}:", *(f"{value:6.3f}" for value in turned))
+    print(f"position {position}, angles {fast:.2f} and {slow:.2f}:", *(f"{value:6.3f}" for value in turned))
 
 # %% [markdown]
 # One thing more. With the key/value cache of lesson 12, a call gets only the new tokens, and the first of them does not
@@ -337,7 +353,8 @@ for position in range(3):
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# `x[..., 0::2]` holds the $a$ of every pair. Where are the $b$? Do the angles broadcast against them?
+# Which columns hold the $a$ of the pairs, and which the $b$? A slice with a step takes each set at once. What shape
+# has it, and do the angles broadcast against it?
 #
 # </details>
 # <details><summary>Hint 3</summary>
@@ -367,6 +384,12 @@ def apply_rope(x: Tensor, offset: int = 0, base: float = 10000.0) -> Tensor:
 # %%
 check(apply_rope)
 
+# %% [markdown] why="apply_rope"
+# An angle depends only on the position and the pair, so one table `(T, Dh / 2)` broadcasts over sentences and heads.
+# The offset joins the positions before they are multiplied. Both new columns are computed from the *old* `a` and `b`,
+# so neither overwrites what the other needs. Stacking on a new last axis and flattening puts each pair side by side
+# again, where `torch.cat` would give all the first columns and then all the second.
+
 # %% [markdown]
 # Now the test that lesson 03 failed. We put one word at all 30 positions as the query, and another as the key, and
 # pass them through random projections. Any pattern in the scores then comes from the positions alone.
@@ -382,7 +405,7 @@ if ready(apply_rope, sinusoidal_table):
     q, k = (asking @ w_q).view(1, 1, 30, 32), (answering @ w_k).view(1, 1, 30, 32)
     scores = {
         "Positions added": ((asking + p) @ w_q) @ ((answering + p) @ w_k).T,
-        "Queries and keys turned": (apply_rope(q) @ apply_rope(k).transpose(-2, -1))[0, 0],
+        "Queries and keys turned": apply_rope(q)[0, 0] @ apply_rope(k)[0, 0].T,
     }
     plots.heatmaps({n: s - s.mean() for n, s in scores.items()}, "key's position", "query's position", "score - mean")
 
@@ -393,10 +416,11 @@ if ready(apply_rope, sinusoidal_table):
     expect(drift["Queries and keys turned"] < 1e-3, "with rotary positions, moving both tokens changes nothing")
     expect(scores["Queries and keys turned"].std() > 0.3, "rotary scores do depend on the distance")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # On the left, the colour changes along a diagonal. On the right, each diagonal has one colour. That holds for any words
 # and any weights, because the turn comes *after* the projections. The model does not have to learn it.
-#
+
+# %% [markdown]
 # A key's turn depends on its own position alone. So it is turned once, when it arrives, and stays in the cache as it is.
 #
 # **Predict.** We feed six tokens through your cache, in chunks of 3, 1 and 2, and forget the `offset`. Which tokens get
@@ -409,22 +433,26 @@ if ready(apply_rope, attend_with_cache):
     at_once, _ = attend_with_cache(apply_rope(q), apply_rope(k), v)
 
     errors = {}
-    for name, offsets in {"with the offset": [0, 3, 4], "offset forgotten": [0, 0, 0]}.items():
+    for name, forget in {"with the offset": False, "offset forgotten": True}.items():
         cache, outputs = None, []
-        for new, offset in zip([slice(0, 3), slice(3, 4), slice(4, 6)], offsets, strict=True):
+        for new in [slice(0, 3), slice(3, 4), slice(4, 6)]:
+            offset = 0 if forget else new.start
             new_q, new_k = apply_rope(q[:, :, new], offset), apply_rope(k[:, :, new], offset)
             output, cache = attend_with_cache(new_q, new_k, v[:, :, new], cache)
             outputs.append(output)
         errors[name] = (torch.cat(outputs, dim=2) - at_once).abs().amax(dim=(0, 1, 3))
     plots.curves(errors, "In chunks, against all at once", "token", "largest difference")
-    right, forgotten = errors.values()
-    expect(right.max() < 1e-4, "with the offset, the cache changes nothing")
-    expect(forgotten[:3].max() < 1e-4 < forgotten[3:].min(), "without it, only the first chunk is right")
+    expect(errors["with the offset"].max() < 1e-4, "with the offset, the cache changes nothing")
+    expect(
+        errors["offset forgotten"][:3].max() < 1e-4 < errors["offset forgotten"][3:].min(),
+        "without it, only the first chunk is right",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The first chunk is right, and nothing crashes after it. In a real model, this mistake reads the prompt correctly and
 # then writes poor text.
-#
+
+# %% [markdown]
 # ### The other way to pair
 #
 # We paired neighbours, as the RoPE paper does. Much published code pairs each column of the first half with one of the
@@ -438,7 +466,7 @@ if ready(apply_rope, attend_with_cache):
 # Either will do for a new model. But trained weights fit only the pairing and the base that they were trained with,
 # and those of lesson 15 were trained with halves.
 #
-# **Self-check.** A friend's code pairs the halves, and ours is what was wanted. Would the picture with the diagonals
+# **Self-check.** A friend's code pairs the halves, and ours is what was wanted. Would the picture of the scores
 # reveal the mistake?
 #
 # <details><summary>Answer</summary>
@@ -503,6 +531,11 @@ def alibi_bias(n_heads: int, length: int) -> Tensor:
 # %%
 check(alibi_bias)
 
+# %% [markdown] why="alibi_bias"
+# The heads count from 1, so the first slope is already below 1 and the last is always 1/256. A column of positions
+# minus a row gives every step from key to query, and `abs` makes both sides of the diagonal a distance. With the shape
+# `(H, 1, 1)`, each slope multiplies a whole table. The minus makes distance a price and not a reward.
+
 # %% [markdown]
 # To see the bias alone at work, let every dot product be 0. Without ALiBi, a causal query would then spread its weight
 # evenly over all the tokens so far.
@@ -521,10 +554,11 @@ if ready(alibi_bias):
     expect(near[0, 2] - near[0, -1] < 0.01, "the steepest head hardly notices that the text has grown")
     expect(near[2, -1] < near[2, 2] / 2, "a head with a gentle slope spreads its weight further")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Without a bias, every new key takes its share, and the near ones are drowned. A steep head hardly notices that the
 # text has grown, since the added keys are too far away to count. Keep that in mind for the experiment below.
-#
+
+# %% [markdown]
 # ## 5. Grouped-query attention: share the keys and values
 #
 # The cache of lesson 12 saves time, and costs memory. For each token it keeps a key and a value, of $D_h$ numbers
@@ -551,12 +585,13 @@ for groups in (9, 3, 1):
     print(f"G = {groups}: {numbers:6,} numbers a token; {megabytes:5,.0f} MB for 8,192 tokens in float32")
 print(f"The model's 135 million parameters: {135 * 4} MB")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Query heads 3, 4 and 5 share key/value head 1.
 #
 # Without groups, the cache of one long text would be twice as large as the model. And a server needs a cache for each
 # of its users, who can all share one copy of the weights.
-#
+
+# %% [markdown]
 # ### Exercise: `grouped_query_attention`
 #
 # `q` has shape `(B, H, Tq, Dh)`. `k` and `v` have shape `(B, G, Tk, Dh)`, where `G` divides `H`. The first `H // G`
@@ -594,11 +629,17 @@ def grouped_query_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
 # %%
 check(grouped_query_attention)
 
+# %% [markdown] why="grouped_query_attention"
+# Once every query head has a copy of its group's keys and values, this is the attention of lesson 02, mask and all.
+# `repeat_interleave` hands the heads out as 0, 0, 1, 1, so that *consecutive* query heads share. `repeat` gives
+# 0, 1, 0, 1: the same shape, and the wrong heads unless `G` is 1 or `H`.
+
 # %% [markdown]
 # ## 6. A model of the new parts
 #
-# The next three cells put your parts together. There is nothing to fill in, but read them: where does each kind of
-# position enter? The attention has four query heads, and `kind` chooses the positions.
+# The next two cells put your parts together. There is nothing to fill in, but read them: where does each kind of
+# position enter? The attention has four query heads, and `kind` chooses the positions. One wide layer makes all the
+# heads at once: those of the queries, then the keys, then the values.
 #
 # Your attention takes no bias, so for ALiBi we call PyTorch's. Given a mask of floats, it adds that to the scores.
 
@@ -608,38 +649,30 @@ class ModernAttention(nn.Module):
     def __init__(self, d_model: int, kind: str, groups: int) -> None:
         super().__init__()
         self.kind, self.groups = kind, groups
-        self.q_proj, self.out_proj = (nn.Linear(d_model, d_model, bias=False) for _ in range(2))
-        self.k_proj, self.v_proj = (nn.Linear(d_model, groups * d_model // 4, bias=False) for _ in range(2))
+        self.window = None  # for experiment 2
+        self.to_heads = nn.Linear(d_model, (4 + 2 * groups) * d_model // 4, bias=False)
+        self.from_heads = nn.Linear(d_model, d_model, bias=False)
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        q = split_heads(self.q_proj(x), 4)  # (B, H, T, Dh)
-        k = split_heads(self.k_proj(x), self.groups)  # (B, G, T, Dh)
-        v = split_heads(self.v_proj(x), self.groups)
+    def forward(self, x: Tensor) -> Tensor:
+        G, T = self.groups, x.shape[1]
+        q_and_k, v = split_heads(self.to_heads(x), 4 + 2 * G).split([4 + G, G], dim=1)
         if self.kind == "rotary":
-            q, k = apply_rope(q), apply_rope(k)
+            q_and_k = apply_rope(q_and_k)
+        q, k = q_and_k.split([4, G], dim=1)
+        visible = causal_mask(T, x.device)
+        if self.window:
+            visible = visible.triu(1 - self.window)  # also blocks keys that are `window` or more places back
         if self.kind == "ALiBi":
-            bias = alibi_bias(4, x.shape[1]).to(x.device).masked_fill(~mask, -math.inf)
+            bias = alibi_bias(4, T).to(x.device).where(visible, -math.inf)
             output = F.scaled_dot_product_attention(q, k, v, attn_mask=bias, enable_gqa=True)
         else:
-            output, _ = grouped_query_attention(q, k, v, mask)
-        return self.out_proj(merge_heads(output))
+            output = grouped_query_attention(q, k, v, visible)[0]
+        return self.from_heads(merge_heads(output))
 
 
 # %% [markdown]
-# The block is the Pre-LN block of lesson 08, with the new norm and the new FFN. In the model around it, only the two
-# kinds that are tables add anything to the embeddings.
-
-
-# %%
-class ModernBlock(nn.Module):
-    def __init__(self, d_model: int, kind: str, groups: int) -> None:
-        super().__init__()
-        self.norm1, self.attn = RMSNorm(d_model), ModernAttention(d_model, kind, groups)
-        self.norm2, self.ffn = RMSNorm(d_model), SwiGLU(d_model, 8 * d_model // 3)
-
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        x = x + self.attn(self.norm1(x), mask)
-        return x + self.ffn(self.norm2(x))
+# The model is a chain of steps, which `nn.Sequential` runs in order. Each attention and each FFN stands behind a norm,
+# inside your `Residual` of lesson 06. Only the two kinds that are tables add anything to the embeddings.
 
 
 # %%
@@ -648,20 +681,21 @@ class ModernGPT(nn.Module):
         super().__init__()
         tables = {"learned": LearnedPositions, "sinusoidal": SinusoidalPositions, "rotary": None, "ALiBi": None}
         # scaled up only where sinusoids are added, to match their size (lesson 01)
-        self.embed = TokenEmbedding(vocab_size, d_model, scale=kind == "sinusoidal")
-        self.positions = tables[kind](d_model, max_len) if tables[kind] else nn.Identity()
-        self.layers = nn.ModuleList(ModernBlock(d_model, kind, groups) for _ in range(2))
-        self.norm = RMSNorm(d_model)
-        self.window = None  # for experiment 2
+        self.steps = nn.Sequential(TokenEmbedding(vocab_size, d_model, scale=kind == "sinusoidal"))
+        if tables[kind]:
+            self.steps.append(tables[kind](d_model, max_len))
+        for _ in range(2):
+            for part in (ModernAttention(d_model, kind, groups), SwiGLU(d_model, 8 * d_model // 3)):
+                self.steps.append(Residual(nn.Sequential(RMSNorm(d_model), part)))
+        self.steps.append(RMSNorm(d_model))
 
     def forward(self, ids: Tensor) -> Tensor:
-        mask = causal_mask(ids.shape[1], ids.device)
-        if self.window:
-            mask = mask.triu(1 - self.window)  # also blocks keys that are `window` or more places back
-        x = self.positions(self.embed(ids))
-        for layer in self.layers:
-            x = layer(x, mask)
-        return self.norm(x) @ self.embed.weight.T
+        return F.linear(self.steps(ids), self.steps[0].weight)  # the tied head
+
+    def set_window(self, window: int | None) -> None:
+        for part in self.modules():
+            if hasattr(part, "window"):
+                part.window = window
 
 
 # %% [markdown]
@@ -684,7 +718,7 @@ def trained(model: nn.Module, label: str) -> nn.Module:
     return model
 
 
-parts = [RMSNorm, SwiGLU, apply_rope, alibi_bias, grouped_query_attention]
+parts = [RMSNorm, SwiGLU, apply_rope, alibi_bias, grouped_query_attention, Residual]
 parts += [CharTokenizer, TokenEmbedding, LearnedPositions, SinusoidalPositions, split_heads, merge_heads, causal_mask]
 
 if ready(*parts):
@@ -717,13 +751,16 @@ if ready(*parts):
         kind: language_model.loss_by_position(model, held_out, 256, max_tokens=30_000) for kind, model in models.items()
     }
     show_losses(losses, "Trained on 32 characters, tested on 256")
-    rise = {kind: loss[128:].mean() - loss[:32].mean() for kind, loss in losses.items()}
     expect(all(loss[:32].mean() < bigram - 0.1 for loss in losses.values()), "all four beat the bigram at first")
     expect(all(losses[kind][32:64].mean() > bigram for kind in kinds[:2]), "both tables fail at once")
-    expect(losses["rotary"][32:48].mean() < bigram - 0.2 and rise["rotary"] > 0.4, "rotary lasts a little, then fails")
-    expect(abs(rise["ALiBi"]) < 0.15, "ALiBi keeps its loss")
+    expect(
+        losses["rotary"][32:48].mean() < bigram - 0.2
+        and losses["rotary"][128:].mean() - losses["rotary"][:32].mean() > 0.4,
+        "rotary lasts a little, then fails",
+    )
+    expect(abs(losses["ALiBi"][128:].mean() - losses["ALiBi"][:32].mean()) < 0.15, "ALiBi keeps its loss")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # All four work on the lengths that they know. Beyond those:
 #
 # - **Both tables fail at once**, and do worse than the bigram. The sinusoidal table has a row for position 100, but the
@@ -732,32 +769,41 @@ if ready(*parts):
 #   the two tokens stand.
 # - **ALiBi keeps its loss**, at eight times the training length.
 #
-# ## Experiment 2: why does RoPE fail?
+# Why does RoPE fail? Here is a guess. A query at position 200 sees its near keys exactly as it did in training. But it
+# also sees keys 100 or 200 places back. The slow pairs now meet at angles that the model has never seen, and nothing
+# has taught it to keep those scores low. If the guess is right, it should be enough to hide the distant keys.
+
+# %% [markdown]
+# ## Experiment 2: hide the distant keys
 #
-# Here is a guess. A query at position 200 sees its near keys exactly as it did in training. But it also sees keys 100
-# or 200 places back. In training, no distance was above 31. The slow pairs now meet at angles that the model has never
-# seen, and nothing has taught it to keep those scores low.
+# A long text brings two things that training never had: positions above 31, and distances above 31. We can take the
+# second away and keep the first. A **sliding window** is a mask that lets each query see only itself and the few tokens
+# before it, here 32 in all. We train nothing again.
 #
-# If the guess is right, it should be enough to hide the distant keys. A **sliding window** is a mask that lets each
-# query see only itself and the few tokens before it, here 32 in all. We train nothing again.
-#
-# **Predict.** Which of the three failed models will the window rescue?
+# **Predict.** With the window, which of the four models will keep its loss beyond position 32?
 
 # %% tags=["experiment"]
 if ready(*parts):
     windowed = {}
     for kind, model in models.items():
-        model.window = 32
+        model.set_window(32)
         windowed[kind] = language_model.loss_by_position(model, held_out, 256, max_tokens=30_000)
-        model.window = None
+        model.set_window(None)
     show_losses(windowed, "The same models, with a window of 32")
-    rise = {kind: loss[128:].mean() - loss[:32].mean() for kind, loss in windowed.items()}
-    expect(abs(rise["rotary"]) < 0.1, "the window rescues rotary positions")
-    expect(min(rise["learned"], rise["sinusoidal"]) > 0.25, "it rescues neither table")
-    gain = windowed["ALiBi"][128:].mean() - losses["ALiBi"][128:].mean()
-    expect(gain < 0.02, "ALiBi gains nothing from the keys beyond the window")
+    expect(
+        abs(windowed["rotary"][128:].mean() - windowed["rotary"][:32].mean()) < 0.1,
+        "the window rescues rotary positions",
+    )
+    expect(
+        all(windowed[kind][128:].mean() - windowed[kind][:32].mean() > 0.25 for kind in kinds[:2]),
+        "it rescues neither table",
+    )
+    expect(
+        windowed["ALiBi"][128:].mean() - losses["ALiBi"][128:].mean() < 0.02,
+        "ALiBi gains nothing from the keys beyond the window",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The window rescues RoPE, and neither table. So the failures have different causes: the tables meet new *positions*,
 # while RoPE is hurt only by the *distant keys*. (The window makes the keys both nearer and fewer, so this test does not
 # say how much of the harm comes from their number.)
@@ -768,14 +814,15 @@ if ready(*parts):
 #
 # Most recent open models choose RoPE. To reach longer texts, they slow its turns, for instance with a larger base, and
 # train some more on long texts (Chen et al., below, give one such method).
-#
+
+# %% [markdown]
 # ## Experiment 3: what does it all buy?
 #
 # Last, we set your `MiniGPT` against the rotary model, at the same width and depth and with the same training. We also
 # take key/value heads away from the rotary model.
 #
-# **Predict.** With one key/value head in place of four, the cache is a quarter of the size. Does that cost more than
-# all the new parts gained?
+# **Predict.** With one key/value head in place of four, the cache is a quarter of the size. Put three models in order
+# of their loss: `MiniGPT`, the new model with four key/value heads, and the new model with one.
 
 # %% tags=["experiment"]
 if ready(*parts, MiniGPT):
@@ -789,18 +836,22 @@ if ready(*parts, MiniGPT):
         print(f"{name:>10}: loss {final[name]:.3f}, {size:,} parameters, {cached:3} cached numbers a token")
     gains = {name: bigram - loss for name, loss in final.items()}
     plots.bars(gains, "How far each model beats the bigram", "model", "bigram's loss - model's loss", "{:.2f}")
-    old, four, two, one = final.values()
-    expect(0.02 < old - four < 0.25, "the new parts lower the loss a little")
-    expect(max(abs(two - four), abs(one - four)) < 0.07 and one < old, "sharing costs less than the new parts gained")
+    expect(0.02 < final["MiniGPT"] - final["new, G = 4"] < 0.25, "the new parts lower the loss a little")
+    expect(
+        all(abs(final[f"new, G = {G}"] - final["new, G = 4"]) < 0.07 for G in (2, 1))
+        and list(final.values())[-1] < final["MiniGPT"],
+        "sharing costs less than the new parts gained",
+    )
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The new parts lower the loss a little, with no more parameters. The three new models are close together: in a model
 # this small, sharing keys and values costs too little for us to measure.
 #
 # Be careful with these results. They come from one short run of each model, at one learning rate. Another seed moves a
 # loss by up to a few hundredths, which is enough to reorder the last three bars. We also changed several parts at once,
 # so the gain does not say which of them helped. How would you find out? Experiment 1 holds a part of the answer.
-#
+
+# %% [markdown]
 # ## A warning about 16 bits
 #
 # Large models often store their numbers in 16 bits, to halve the memory. There are two such types: `float16` cannot

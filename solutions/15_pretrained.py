@@ -25,7 +25,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader import check, expect, get_device, ready, seed
+from grader import borrow, check, expect, get_device, ready, seed, solution, stub
 from grader.earlier import (
     MiniGPT,
     RMSNorm,
@@ -96,9 +96,14 @@ for name, shape in GPT2.shapes.items():
 #
 # Apply the formula to each element of a tensor of any shape. Do not use `F.gelu` or `nn.GELU`.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
 #
 # $\sqrt{2/\pi}$ is a plain number, so `math` can compute it. Which terms does it multiply?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# The functions of `math` take one number, so the `tanh` has to come from `torch`. Try your function on the example.
 #
 # </details>
 
@@ -113,6 +118,11 @@ def gelu_tanh(x: Tensor) -> Tensor:
 
 # %%
 check(gelu_tanh)
+
+# %% [markdown] why="gelu_tanh"
+# This is the formula, term by term. The trap is a bracket: $\sqrt{2/\pi}$ multiplies both $x$ and the cubic term. The
+# constant is a plain number, so `math` computes it, but the `tanh` must be PyTorch's, which acts on each element and
+# lets gradients through.
 
 # %% [markdown]
 # How far apart are the two forms? Remember the answer. We will see what twelve blocks make of it.
@@ -172,10 +182,11 @@ print("GPT-2's key:", (token @ fused)[2:4].tolist())
 for candidate in ([[3.0, 4.0], [9.0, 10.0]], [[3.0, 9.0], [4.0, 10.0]]):
     print(f"nn.Linear with the weight {candidate}:", F.linear(token, torch.tensor(candidate)).tolist())
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The first candidate forgot to transpose, and nothing complained: a square matrix fits either way round.
-#
-# Other slips can be caught, and we want them to be. The helper `load_strictly(model, weights)` takes a dictionary
+
+# %% [markdown]
+# Many slips can be caught, and we want them to be. The helper `load_strictly(model, weights)` takes a dictionary
 # from *your* names, such as `"layers.0.norm1.bias"`, to tensors, and copies them into the model. It refuses a name
 # that the model lacks, a shape that does not fit, and a parameter that gets nothing. (PyTorch's `load_state_dict` is
 # similar, but it also wants every buffer that your classes happen to keep.)
@@ -244,6 +255,12 @@ def load_gpt2(checkpoint: dict[str, Tensor], n_heads: int) -> nn.Module:
 # %%
 check(load_gpt2)
 
+# %% [markdown] why="load_gpt2"
+# Shapes give every size but the depth, which is the count of a name that each block has once. Every linear weight is
+# transposed, the square ones too, where no shape would complain; the tables and the norms are not. `.t()` leaves a
+# vector alone, so one loop serves weights and biases. After it, the outputs of `c_attn` lie along axis 0, where `chunk`
+# cuts them into query, key and value. The stored mask is never read.
+
 # %% [markdown]
 # ## 4. Where do two models part?
 #
@@ -277,10 +294,11 @@ if ready(load_gpt2):
     expect(spoiled.errors["layers.3.ffn"] > 1e-3, "later steps differ too")
     expect(rounded.first_difference is None, "rounding alone makes no difference")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Every later step gets a wrong input, so it gives a wrong output, although its code and its weights are right. Only
 # the *first* difference says where to look. Before it, the error is exactly 0, which the plot draws at $10^{-8}$.
-#
+
+# %% [markdown]
 # ## 5. The real GPT-2
 #
 # So far your vocabularies were small. With 50,257 tokens, a right but wasteful lookup can fill your computer's memory.
@@ -299,7 +317,7 @@ if ready(TokenEmbedding):
 # - If you have the files already, perhaps from your teacher, write `folder="path/to/gpt2"`. The folder must hold
 #   `model.safetensors` and `tokenizer.json`.
 # - Either way you need the packages `huggingface_hub` and `tokenizers`. The cell tells you if they are missing.
-# - If you can do neither, read on: the text says what each experiment shows, and all the exercises work.
+# - If you can do neither, read on: the folded text says what each experiment shows, and all the exercises work.
 
 # %% tags=["experiment"]
 gpt2_files = model_files.find(GPT2, download=False, folder=None)
@@ -318,9 +336,10 @@ if ready(load_gpt2) and at_hand(gpt2_files):
     print(gpt2_match)
     expect(gpt2_match.first_difference is None and gpt2_match.logit_gap < 1e-3, "your model is GPT-2")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # If all steps agree, the logits are within 0.001 of the original's. Your code is not *like* GPT-2. It is GPT-2.
-#
+
+# %% [markdown]
 # **Predict.** Was the `tanh` form worth the trouble? We put the same weights into a model with the exact GELU, and
 # into one with 6 heads. At which step does each first differ?
 
@@ -338,10 +357,11 @@ if ready(load_gpt2, MiniGPT) and at_hand(gpt2_files):
     expect(slips["exact GELU"].logit_gap > 0.02, "the exact GELU moves the logits far more than 0.0005")
     expect(slips["6 heads"].first_difference == "layers.0.attn", "the number of heads shows in the first attention")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Both models loaded without complaint, and the trace names the faulty part of each: the first FFN, and the first
 # attention. The gap of 0.0005 between the two GELUs has grown about a hundredfold in the logits.
-#
+
+# %% [markdown]
 # ## Experiment: let it write
 #
 # The tokenizer turns the prompt into ids, and your `next_token_probs` and `generate` do the rest. In GPT-2's
@@ -364,11 +384,15 @@ if ready(load_gpt2, next_token_probs, generate) and at_hand(gpt2_files):
         # 40 new tokens; max_len 1024
         texts.append(gpt2_files.decode(generate(gpt2, ids, 40, 1024, **setting)[0]))
         print(f"{setting}\n{texts[-1]}\n")
-    if prompt == "The best way to learn how a machine works is to":
-        expect(texts[0].count(prompt) > 1, "the likeliest tokens lead into a loop")
+    expect(
+        prompt != "The best way to learn how a machine works is to" or texts[0].count(prompt) > 1,
+        "the likeliest tokens lead into a loop",
+    )
+
+# %% [markdown] tags=["afterwards"]
+# The likeliest tokens lead into a loop: the text says the same sentence again and again. Sampling gives it a way out.
 
 # %% [markdown]
-# The likeliest tokens lead into a loop: the text says the same sentence again and again. Sampling gives it a way out.
 # Try prompts of your own. GPT-2 learned to continue web pages, and it writes what is likely there, whether or not that
 # is true or kind.
 #
@@ -388,16 +412,17 @@ if ready(load_gpt2, cosine_similarity) and at_hand(gpt2_files):
         print(f"{word!r:>10}:", nearest[word])
     expect(" Monday" in nearest[" Tuesday"] and " cold" in nearest[" hot"], "weekdays are near, and so are opposites")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The weekdays are together, and " cold" is among the neighbours of " hot". Near means "fits in the same places", not
 # "means the same".
-#
+
+# %% [markdown]
 # ## Experiment: real heads
 #
 # Lesson 04 warned that most heads have no role that we can name. Some do. To find them, we give GPT-2 twelve
 # *random* tokens, and then the same twelve again. No knowledge of English helps here.
 #
-# **Predict.** Can it predict the second half? If so, where must a position look to find its next token?
+# **Predict.** Sketch the loss at each position. Will the second half be any easier than the first?
 
 # %% tags=["experiment"]
 if ready(load_gpt2) and at_hand(gpt2_files):
@@ -407,10 +432,14 @@ if ready(load_gpt2) and at_hand(gpt2_files):
     plots.curves({"loss": losses}, "Twelve random tokens, twice", "position to predict", "loss", x=range(1, 24))
     expect(losses[:11].mean() > 9 and losses[14:].mean() < 2.5, "only the repeated tokens can be predicted")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The loss collapses as soon as the repeat has begun, although the model has never seen this sequence. How is it done?
+
+# %% [markdown]
 # Among all 144 heads, we search for the one that puts the most weight 1 place back, and for the one that puts the most
 # 11 places back.
+#
+# **Predict.** Why 11, and not 12? What would a position in the second half find there?
 
 # %% tags=["experiment"]
 if ready(load_gpt2) and at_hand(gpt2_files):
@@ -422,14 +451,15 @@ if ready(load_gpt2) and at_hand(gpt2_files):
         expect(share.max() > 0.6, f"one head puts most of its weight {back} back")
     plots.heatmaps(found, xlabel="key position", ylabel="query position", scale="attention weight")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # The head on the left looks at the **previous token**. The one on the right rests on position 0 while it has nothing to
 # find. In the second half it looks 11 back: at the token that *followed* the current one last time. That is just the
 # token to predict. Such a head is called an **induction head**.
 #
 # Olsson et al. describe how the two kinds work as a pair. The earlier head writes "I come after X" into each position,
 # and the later head searches for that note. Nobody designed this. It came from predicting the next token.
-#
+
+# %% [markdown]
 # This is a good place for a break.
 #
 # ## 6. Five years later
@@ -467,7 +497,7 @@ diagrams.chain(
 )
 
 # %% [markdown]
-# You read a model like this one near the end of lesson 14. Now write it without looking back.
+# The model of lesson 14 made all its heads with one layer. SmolLM2 has a layer each for queries, keys and values.
 #
 # **By hand.** In SmolLM2, how many outputs do `q_proj` and `k_proj` have? What shape do the split keys have?
 #
@@ -530,6 +560,11 @@ class RotaryAttention(nn.Module):
 # %%
 check(RotaryAttention)
 
+# %% [markdown] why="RotaryAttention"
+# All heads are equally wide, so keys and values get narrower projections, and are split into `n_kv_heads` heads and not
+# `n_heads`. The turn comes after the split, since the speeds of the pairs start afresh in each head, and it leaves the
+# values alone. `base` is passed by name: the second argument of `apply_rope` is the offset.
+
 # %% [markdown]
 # The block is the Pre-LN block of lesson 08, with new parts and no dropout:
 #
@@ -541,9 +576,15 @@ check(RotaryAttention)
 # `RMSNorm(d_model, eps)`s, `norm1` and `norm2`. `base` goes to the attention, and `eps` to both norms. `forward` passes
 # `mask` on, adds none of its own, and returns $y$, of shape `(B, T, D)`.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
 #
-# The attention returns a pair. And which vector does each residual sum add to: the normalised one, or the one before?
+# Which vector does each residual sum add to: the normalised one, or the one before?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# The attention returns a pair, and only one of the two belongs in the sum. If your numbers are just a little off,
+# follow `base` and `eps`: does each reach every part that needs it?
 #
 # </details>
 
@@ -574,6 +615,11 @@ class LlamaBlock(nn.Module):
 # %%
 check(LlamaBlock)
 
+# %% [markdown] why="LlamaBlock"
+# Each norm feeds only its sublayer, and each sum adds to the vector from *before* the norm, so the residual stream is
+# never normalised. The FFN reads `h`, which already holds what the attention found. `base` and `eps` must be handed on:
+# the parts have defaults, so forgetting one raises no error, and only changes the numbers.
+
 # %% [markdown]
 # ### Exercise: `Llama`
 #
@@ -586,9 +632,15 @@ check(LlamaBlock)
 # - The head is tied: the logits `(B, T, V)` are the dot products of the normalised vectors with the rows of
 #   `embed.weight`. It has no parameters of its own.
 #
-# <details><summary>Hint</summary>
+# <details><summary>Hint 1</summary>
 #
-# Who makes the mask, if the blocks do not? `causal_mask(length, device=None)` is in scope.
+# Go through your `MiniGPT` step by step. Which steps are left? And who makes the mask, if the blocks do not?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Your `causal_mask` is in scope. Where can you read off the length and the device that it needs? Count the norms too:
+# how many must get `eps`?
 #
 # </details>
 
@@ -628,6 +680,11 @@ class Llama(nn.Module):
 # %%
 check(Llama)
 
+# %% [markdown] why="Llama"
+# The blocks make no mask, so the model makes one causal mask and gives it to them all. Nothing is added to the
+# embedding, since each attention turns its own queries and keys. The last norm needs `eps` as much as those in the
+# blocks do. The head is the embedding's own parameter, so the checkpoint needs no tensor for it.
+
 # %% [markdown]
 # ## 7. Two ways to make pairs
 #
@@ -662,14 +719,20 @@ check(Llama)
 #
 # <details><summary>Hint 1</summary>
 #
-# Try your code on `torch.arange(12)[:, None]` with 2 heads. The result should begin 0, 3, 1, 4, 2, 5, 6. A head of
-# width 4 is too small a test: it cannot tell this order from its inverse.
+# Write the row numbers of one head in two lines, the first half above the second. In which direction must you read
+# them?
 #
 # </details>
 # <details><summary>Hint 2</summary>
 #
 # You can build a list of row numbers, and index with it. Or think of `split_heads`: the row axis is really three
 # axes, for the head, the half, and the place within the half. Which two must change places?
+#
+# </details>
+# <details><summary>Hint 3</summary>
+#
+# Try your code on `torch.arange(12)[:, None]` with 2 heads. The result should begin 0, 3, 1, 4, 2, 5, 6. A head of
+# width 4 is too small a test: it cannot tell this order from its inverse.
 #
 # </details>
 
@@ -685,6 +748,11 @@ def interleave_rows(weight: Tensor, n_heads: int) -> Tensor:
 
 # %%
 check(interleave_rows)
+
+# %% [markdown] why="interleave_rows"
+# The rows are stored by head, then by half, then by place in the half, and `unflatten` makes those three axes. With the
+# last two swapped, reading the rows out again takes one from each half in turn. The axis of the heads stays in front,
+# so no row leaves its head. Cutting into `(n_heads, -1, 2)` would give the inverse order, which differs once `Dh` is 6.
 
 # %% [markdown]
 # The rest of loading is renaming, which you have done once, so here it is. This checkpoint stores its linear layers as
@@ -754,15 +822,21 @@ if ready(Llama, interleave_rows) and at_hand(smol_files):
     for name, result in results.items():
         print(f"{name}: {result}")
     layer_trace.plot(results)
-    yours, unordered, small_eps = results.values()
-    expect(yours.first_difference is None and yours.logit_gap < 1e-3, "your model is SmolLM2")
-    expect(unordered.first_difference == "layers.0.attn", "the order of the rows shows in the first attention")
-    expect(small_eps.first_difference == "layers.0.norm1", "eps shows in the first norm")
+    expect(
+        results["your model"].first_difference is None and results["your model"].logit_gap < 1e-3,
+        "your model is SmolLM2",
+    )
+    expect(
+        results["rows not reordered"].first_difference == "layers.0.attn",
+        "the order of the rows shows in the first attention",
+    )
+    expect(results["eps = 1e-6"].first_difference == "layers.0.norm1", "eps shows in the first norm")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # Your model agrees through all 30 blocks. The wrong pairs show in the first attention, and the wrong `eps` one step
 # earlier, in the first norm.
-#
+
+# %% [markdown]
 # ## Experiment: chat
 #
 # Your `Llama` does one thing: it predicts the next token. How can that be a conversation?
@@ -811,10 +885,11 @@ if ready(Llama, interleave_rows, generate) and at_hand(smol_files):
     print(f"You: {asked}\nSmolLM2, given the earlier turns: {with_history}\nSmolLM2, without them: {alone}")
     expect("Miso" in with_history and "Miso" not in alone, "the model knows the name only if it is in the text")
 
-# %% [markdown]
+# %% [markdown] tags=["afterwards"]
 # It knows the name only when the name is in its input. Chatting changes no weight. What feels like memory is the whole
 # conversation, fed in again for every token.
-#
+
+# %% [markdown]
 # Now it is your turn. Ask something that you can verify. This model is a thousandth of the size of the large ones, and
 # it sounds just as sure when it is wrong. Expect a few tokens a second on a CPU, since we use no key/value cache.
 

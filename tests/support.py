@@ -7,25 +7,62 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import nbformat
 import torch
+from nbgrader.api import Gradebook
 
-from grader.authoring.bank import variants
+from grader.authoring import bank, samples, source
+from grader.authoring.own.building import build_lessons
 from grader.authoring.runner import Runner
-from grader.authoring.samples import filled_in, right_answers, save
-from grader.checking.examiner import Examiner
-from grader.checking.extract import Work
-from grader.checking.in_process import observe_here
-from grader.checking.program import Builder
-from grader.checking.stand_ins import stand_in
-from grader.course.batch import Batch
-from grader.course.folder import Course
+from grader.authoring.samples import save
+from grader.catalogue.loader import load
+from grader.checking.checker import Checker
+from grader.checking.extract import stand_ins
+from grader.checking.judge import reference
+from grader.checking.observe.builder import Builder
+from grader.checking.observe.in_process import observe_here
+from grader.course.grading import cases
+from grader.course.grading.batch import Batch
+from grader.course.store.folder import Course
 from grader.isolation.worker import Setup
 
 ROOT = Path(__file__).parent.parent
 NORM, WRITTEN = "07_layer_norm", "why_not_batch_norm"
+
+# The built-in lessons, and the package's functions for those, by name.
+CATALOGUE = load()
+LESSONS = {name: list(lesson.exercises.values()) for name, lesson in CATALOGUE.lessons.items()}
+EXERCISES = {name: CATALOGUE.exercise(name) for name in CATALOGUE.homes}
+stand_in = partial(stand_ins.stand_in, CATALOGUE)
+public_reference = partial(reference.public_reference, CATALOGUE)
+make_reference = partial(cases.make_reference, CATALOGUE)
+
+
+def reference_path(name):
+    return CATALOGUE.homes[name].reference_path(name)
+
+
+def variants(name):
+    return bank.variants(CATALOGUE.homes[name], name)
+
+
+def solution_cell(name):
+    return bank.solution_cell(CATALOGUE.homes[name], name)
+
+
+def read_lesson(lesson):
+    return source.read_lesson(CATALOGUE.lessons[lesson])
+
+
+def filled_in(lesson, answers, language="en"):
+    return samples.filled_in(CATALOGUE.lessons[lesson], answers, language)
+
+
+def right_answers(lesson):
+    return samples.right_answers(CATALOGUE.lessons[lesson])
 
 
 def solution(name):
@@ -37,7 +74,7 @@ def wrong_answer(name, mistake=None):
 
 
 def result_of(name, *cells):
-    return Examiner(Work(cells), observe_here).verdict(name).result
+    return Checker(CATALOGUE, bank.in_its_lesson(CATALOGUE.homes[name], *cells), observe_here).result(name)
 
 
 def solved(lesson=NORM, **changes):
@@ -113,8 +150,12 @@ def grade(course, received="", **setup):
     return {e.student: e.outcome for e in batch(course, **setup).grade(course.parent / "in", received).entries}
 
 
+def nbgraders_gradebook(course):
+    return Gradebook(f"sqlite:///{course}/gradebook.db")
+
+
 def give_mark(course, student, points, comment=None, cell=WRITTEN):
-    with Course(course).gradebook() as gradebook:
+    with nbgraders_gradebook(course) as gradebook:
         found = gradebook.find_grade(cell, NORM, NORM, student)
         found.manual_score, found.needs_manual_grade = points, False
         gradebook.find_comment(cell.removeprefix("check-"), NORM, NORM, student).manual_comment = comment
@@ -135,3 +176,13 @@ def points(course, student, lesson=NORM):
     rows = [r for r in table(course / "scores.csv") if (r["student"], r["notebook"]) == (student, lesson)]
     assert rows, f"{student} has no scores"
     return sum(float(row["points"]) for row in rows)
+
+
+def edit(path, old, new):
+    text = path.read_text(encoding="utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), encoding="utf-8")
+
+
+def build(course, lessons="", force=False):
+    return "\n".join(build_lessons(Course(course), lessons, force))

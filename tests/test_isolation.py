@@ -13,17 +13,17 @@ from subprocess import PIPE
 import psutil
 import pytest
 
-from grader.authoring.bank import solution_cell
-from grader.checking.examiner import Examiner
-from grader.checking.extract import Work
-from grader.isolation.limits import Limits
+from grader.checking.checker import Checker
+from grader.checking.extract.work import Work
+from grader.isolation.observer import IsolatedObserver
 from grader.isolation.watchdog import TICK, Watchdog
 from grader.isolation.worker import Setup, Worker
 from grader.paths import SOLUTIONS
-from tests.support import NORM
+from grader.rules import Limits
+from tests.support import CATALOGUE, NORM, solution_cell
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox and the warm start need Linux")
-SETUP = Setup(limits=Limits(seconds=2, output_mb=4), optimizers=False)
+SETUP = Setup(limits=Limits(seconds=2, output_mb=4))
 # Stands for a course that lies inside a folder which answers may otherwise read.
 PRIVATE = Path(sysconfig.get_path("stdlib"), "this.py")
 
@@ -32,7 +32,7 @@ def attempt(worker, code):
     """Return the result of a right answer that first runs `code`."""
     body = textwrap.indent(f"import os, socket, subprocess, time\n{code}", "    ")
     answer = solution_cell("layer_norm_numpy").replace("    mean = ", f"{body}\n    mean = ")
-    return Examiner(Work([answer]), worker.observe).verdict("layer_norm_numpy").result
+    return Checker(CATALOGUE, Work([answer]), IsolatedObserver(worker)).result("layer_norm_numpy")
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +174,7 @@ def test_a_worker_that_dies_is_replaced():
 def test_the_time_that_python_takes_to_start_is_not_the_answers(tmp_path):
     with subprocess.Popen([sys.executable, "-c", "print(flush=True); input()"], stdin=PIPE, stdout=PIPE) as idle:
         idle.stdout.readline()
-        watchdog = Watchdog(idle.pid, tmp_path, Limits(seconds=2), allowance=0, watch_memory=False)
+        watchdog = Watchdog(idle.pid, tmp_path, Limits(seconds=2), [24, 2, 2], watch_memory=False)
         try:
             assert not any(watchdog.tick(starting=True) for _ in range(int(60 / TICK)))
             assert watchdog.tick(starting=False) is None

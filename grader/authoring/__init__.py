@@ -1,1 +1,1 @@
-"""For maintainers only: building generated files from `solutions/`, and proving the checks on variants."""
+"""For whoever writes lessons: building their generated files, and proving their checks."""

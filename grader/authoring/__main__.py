@@ -2,7 +2,9 @@
 
 import base64
 from collections import Counter
-from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Annotated
 
@@ -10,23 +12,28 @@ import nbformat
 import torch
 import typer
 
-from grader.authoring.build import execute, orphans, update_notebooks, update_references
-from grader.authoring.independent import grade_independent, is_misjudged
+from grader.authoring.build import orphans
+from grader.authoring.built_in import update_built_in
+from grader.authoring.executing import execute
+from grader.authoring.gpu import chosen_gpu, try_course
+from grader.authoring.independent import SETS, grade_independent, is_misjudged
 from grader.authoring.proof import prove
 from grader.authoring.samples import write_demo_class
 from grader.authoring.source import read_lesson
 from grader.authoring.survivors import grade_mutants
-from grader.authoring.translating.edition import translated_solution, update_edition
-from grader.authoring.translating.shelf import PARTS, Shelf
+from grader.authoring.translating.edition import translated_solution
+from grader.authoring.translating.translations import Translations
 from grader.authoring.translating.worksheet import Worksheet
-from grader.contract import Exercise
+from grader.authoring.unset_weights import relies_on_initial_weights
+from grader.catalogue import Catalogue, Lesson
+from grader.catalogue.loader import built_in_names, load
+from grader.course.grading.pool import available_cores
 from grader.errors import GraderError, run_command
-from grader.exercises import LESSONS
 from grader.language import ENGLISH, LANGUAGES, known
 from grader.paths import SOLUTIONS
 
 app = typer.Typer(
-    help="Build and prove the course. See docs/writing-an-exercise.md.",
+    help="Build and prove the course. See docs/maintaining.md.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -38,33 +45,36 @@ Part = Annotated[str, typer.Argument(help="A lesson, by the start of its name, o
 
 
 def _chosen(starts: list[str] | None) -> list[str]:
-    lessons = [lesson for lesson in LESSONS if not starts or lesson.startswith(tuple(starts))]
+    lessons = [lesson for lesson in built_in_names() if not starts or lesson.startswith(tuple(starts))]
     if not lessons:
         raise GraderError(f"No lesson's name starts with {' or '.join(starts or [])}.")
     return lessons
 
 
-def _exercises(starts: list[str] | None) -> list[Exercise]:
-    return [exercise for lesson in _chosen(starts) for exercise in LESSONS[lesson]]
+@cache
+def _catalogue() -> Catalogue:
+    return load()
 
 
-def _shelves() -> list[Shelf]:
-    return [Shelf(language) for language in LANGUAGES if language != ENGLISH]
+def _exercises(starts: list[str] | None) -> list[str]:
+    return [name for name, lesson in _catalogue().homes.items() if lesson.name in _chosen(starts)]
 
 
-def _update_editions(shelf: Shelf, lessons: list[str], write: bool, rerun: bool = False) -> Iterator[Path]:
-    yield from shelf.update(lessons, write)
-    for lesson in filter(shelf.is_begun, lessons):
-        yield from update_edition(shelf, lesson, write, rerun)
-
-
-def _part(start: str, language: str) -> tuple[Shelf, str]:
-    parts = [part for part in PARTS if part.startswith(start)]
-    if len(parts) != 1:
-        raise GraderError(f"{start!r} must be the start of one of these: {', '.join(PARTS)}.")
+def _part(start: str, language: str) -> tuple[Translations, str]:
     if known(language) == ENGLISH:
         raise GraderError("English is the source, and has no catalogues.")
-    return Shelf(language), parts[0]
+    translations = Translations(_catalogue(), language)
+    parts = [part for part in translations.parts if part.startswith(start)]
+    if len(parts) != 1:
+        raise GraderError(f"{start!r} must be the start of one of these: {', '.join(translations.parts)}.")
+    return translations, parts[0]
+
+
+def _executed(name: str, language: str) -> nbformat.NotebookNode:
+    lesson = Lesson.built_in(name)
+    if known(language) == ENGLISH:
+        return execute(read_lesson(lesson), lesson)
+    return execute(translated_solution(Translations(_catalogue(), language), name), lesson)
 
 
 def _name(path: Path) -> str:
@@ -84,26 +94,17 @@ def build(
     notebooks: Annotated[bool, typer.Option(help="Build the notebooks too, not only the references.")] = True,
 ) -> None:
     """Rewrite the generated files that are stale."""
-    for lesson in _chosen(lessons):
-        for path in update_references(lesson, write=True):
-            print(f"wrote {_name(path)}")
-        for path in update_notebooks(lesson, write=True, rerun=rerun) if notebooks else ():
-            print(f"wrote {_name(path)}")
-    for shelf in _shelves() if notebooks else ():
-        for path in _update_editions(shelf, _chosen(lessons), write=True, rerun=rerun):
-            print(f"wrote {_name(path)}")
+    for path in update_built_in(_chosen(lessons), write=True, rerun=rerun, notebooks=notebooks):
+        print(f"wrote {_name(path)}")
 
 
 @app.command()
 def stale(lessons: Lessons = None) -> None:
     """List the generated files that are stale and the translations that are outdated, and fail if there are any."""
-    paths = orphans()
-    for lesson in _chosen(lessons):
-        paths += [*update_references(lesson, write=False), *update_notebooks(lesson, write=False)]
-    untranslated = []
-    for shelf in _shelves():
-        paths += _update_editions(shelf, _chosen(lessons), write=False)
-        untranslated += [line for part in (_chosen(lessons) if lessons else PARTS) for line in shelf.problems(part)]
+    paths = [*orphans(_catalogue()), *update_built_in(_chosen(lessons), write=False)]
+    editions = [Translations(_catalogue(), language) for language in LANGUAGES if language != ENGLISH]
+    parts = [(edition, part) for edition in editions for part in (_chosen(lessons) if lessons else edition.parts)]
+    untranslated = [line for edition, part in parts for line in edition.problems(part)]
     _fail_on([*(f"{_name(path)} is stale: run `make build`." for path in paths), *untranslated])
 
 
@@ -122,10 +123,10 @@ def translate(
     part: Part, answers: Annotated[typer.FileText, typer.Argument(encoding="utf-8-sig")], language: Language = "ja"
 ) -> None:
     """Take translations by their worksheet's numbers from the file ANSWERS (- for stdin) into the catalogues."""
-    shelf, part = _part(part, language)
-    worksheet = Worksheet(shelf, part)
+    translations, part = _part(part, language)
+    worksheet = Worksheet(translations, part)
     problems = worksheet.take(answers.read())
-    for path in shelf.update([part], write=True):
+    for path in translations.update([part], write=True):
         print(f"wrote {_name(path)}")
     left = worksheet.pending()
     print(f"{len(left)} left to translate", *(f"@{number}" for number in left[:20]))
@@ -136,9 +137,19 @@ def translate(
 def run(lessons: Lessons = None, language: Language = ENGLISH) -> None:
     """Execute solutions and write nothing. With GRADER_SEED set, this tries their claims on another seed."""
     for lesson in _chosen(lessons):
-        english = known(language) == ENGLISH
-        execute(read_lesson(lesson) if english else translated_solution(Shelf(language), lesson), lesson)
+        _executed(lesson, language)
         print(f"{lesson} holds")
+
+
+@app.command()
+def weights(lessons: Lessons = None) -> None:
+    """Execute solutions whose parameters start as NaN, to show that no experiment needs an answer's initial weights."""
+    problems, names = [], _chosen(lessons)
+    with ProcessPoolExecutor(min(4, available_cores()), get_context("spawn")) as pool:
+        for name, found in zip(names, pool.map(relies_on_initial_weights, names), strict=True):
+            problems += found
+            print(name, "does not hold" if found else "holds", flush=True)
+    _fail_on(problems)
 
 
 @app.command()
@@ -149,7 +160,7 @@ def figures(out: Path, lessons: Lessons = None, language: Language = ENGLISH) ->
         if known(language) == ENGLISH:
             notebook = nbformat.read(SOLUTIONS / f"{lesson}.ipynb", 4)
         else:
-            notebook = execute(translated_solution(Shelf(language), lesson), lesson)
+            notebook = _executed(lesson, language)
         outputs = [o for cell in notebook.cells for o in cell.get("outputs", [])]
         for number, image in enumerate(o.data["image/png"] for o in outputs if "image/png" in o.get("data", {})):
             (out / f"{lesson}-{number:02}.png").write_bytes(base64.b64decode(image))
@@ -158,16 +169,16 @@ def figures(out: Path, lessons: Lessons = None, language: Language = ENGLISH) ->
 @app.command()
 def demo(out: Path) -> None:
     """Write a small made-up class into the folder OUT: one student right, one partly wrong, one untouched."""
-    write_demo_class(out)
+    write_demo_class(_catalogue(), out)
 
 
 @app.command()
 def bank(lessons: Lessons = None, verbose: Verbose = False) -> None:
     """Grade the bank of right and wrong variants, on the public cases and on hidden ones."""
-    problems, counts = [], Counter[str]()
-    for exercise in _exercises(lessons):
-        proof = prove(exercise)
-        problems += [f"{exercise.name}: {problem}" for problem in proof.problems]
+    problems, counts = list[str](), Counter[str]()
+    for name in _exercises(lessons):
+        proof = prove(_catalogue(), name)
+        problems += map(str, proof.problems)
         for variant, result in proof.results:
             counts["right" if variant.right else f"wrong, {result.diagnosis}"] += 1
             if verbose and not variant.right:
@@ -179,15 +190,18 @@ def bank(lessons: Lessons = None, verbose: Verbose = False) -> None:
 @app.command()
 def independent(lessons: Lessons = None, verbose: Verbose = False) -> None:
     """Grade the answers that were written without sight of the checker, and count how many mistakes are named."""
-    problems, counts = [], Counter[str]()
-    for exercise in _exercises(lessons):
-        for answer, result in grade_independent(exercise):
+    problems = []
+    for folder in SETS:
+        counts = Counter[str]()
+        for answer, result in (
+            it for name in _exercises(lessons) for it in grade_independent(_catalogue(), name, folder)
+        ):
             counts["right" if answer.right else f"wrong, {result.diagnosis}"] += 1
             if is_misjudged(answer, result):
-                problems.append(f"{exercise.name}: {answer.id!r} gets the wrong verdict\n{result}")
+                problems.append(f"{answer.exercise}: {answer.id!r} gets the wrong verdict\n{result}")
             elif verbose and not answer.right:
-                print(f"{exercise.name} [{result.diagnosis}: {result.mistake}] {answer.id}\n    {result.details[-2:]}")
-    print(dict(counts))
+                print(f"[{result.diagnosis}: {result.mistake}] {answer.id}\n{result}")
+        print(folder, dict(counts))
     _fail_on(problems)
 
 
@@ -195,12 +209,22 @@ def independent(lessons: Lessons = None, verbose: Verbose = False) -> None:
 def mutants(lessons: Lessons = None, verbose: Verbose = False) -> None:
     """Grade mechanical mutants of the solutions, and fail if one passes that is not known to be equivalent."""
     problems, counts = [], Counter[str]()
-    for exercise in _exercises(lessons):
-        tally = grade_mutants(exercise)
+    for name in _exercises(lessons):
+        tally = grade_mutants(_catalogue(), name)
         counts += tally.counts
-        problems += [f"{exercise.name}: {problem}" for problem in tally.problems]
-        print(exercise.name, dict(tally.counts), *(tally.told if verbose else []), sep="\n  " if verbose else " ")
+        problems += [f"{name}: {problem}" for problem in tally.problems]
+        print(name, dict(tally.counts), *(tally.told if verbose else []), sep="\n  " if verbose else " ")
     print(f"{counts.total()} mutants: {dict(counts)}")
+    _fail_on(problems)
+
+
+@app.command()
+def gpu(lessons: Lessons = None) -> None:
+    """Run the bank, the lessons and the device tests on the GPU, and print a table."""
+    device, problems = chosen_gpu(), []
+    for line, found in try_course(_catalogue(), _chosen(lessons), device):
+        print(line, flush=True)
+        problems += found
     _fail_on(problems)
 
 

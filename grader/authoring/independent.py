@@ -4,23 +4,24 @@ import tomllib
 from collections.abc import Iterator
 
 from grader.authoring.bank import Variant, edited
-from grader.checking.examiner import Examiner
-from grader.checking.extract import Work
-from grader.checking.in_process import observe_here
-from grader.checking.result import Result
-from grader.contract import Exercise
-from grader.course.cases import make_reference
-from grader.paths import SOLUTIONS
+from grader.catalogue import Catalogue, Lesson
+from grader.checking.checker import Checker
+from grader.checking.judge.result import Result
+from grader.checking.observe.in_process import observe_here
+from grader.course.grading.cases import make_reference
+
+# Tidy answers have one mistake each. The held messy ones were unread until the checker was measured on them.
+SETS = ("independent", "messy/open", "messy/held")
 
 
-def independent_answers(exercise: Exercise) -> list[Variant]:
-    """Return them as variants. A wrong one's `id` describes its mistake in its author's words."""
-    path = SOLUTIONS / "variants" / "independent" / f"{exercise.lesson}.toml"
-    entries = tomllib.loads(path.read_text(encoding="utf-8")).get(exercise.name, {}) if path.is_file() else {}
-    answers = [Variant(exercise.name, True, entry["id"], entry["code"]) for entry in entries.get("right", [])]
+def independent_answers(lesson: Lesson, name: str, folder: str = SETS[0]) -> list[Variant]:
+    """Return them as variants. A wrong one's `id` describes its mistakes in its author's words."""
+    path = lesson.variants.parent / folder / lesson.variants.name
+    entries = tomllib.loads(path.read_text(encoding="utf-8")).get(name, {}) if path.is_file() else {}
+    answers = [Variant(name, True, entry["id"], entry["code"]) for entry in entries.get("right", [])]
     for entry in entries.get("wrong", []):
-        code = entry.get("code") or edited(answers[entry["base"]].code, entry["edit"], entry["what"])
-        answers.append(Variant(exercise.name, False, entry["what"], code))
+        code = entry.get("code") or edited(answers[entry["base"]].code, entry["edit"])
+        answers.append(Variant(name, False, entry["what"], code, true_names=tuple(entry.get("true_names", ()))))
     return answers
 
 
@@ -29,8 +30,13 @@ def is_misjudged(answer: Variant, result: Result) -> bool:
     return not result.passed if answer.right else result.passed and not result.notes
 
 
-def grade_independent(exercise: Exercise) -> Iterator[tuple[Variant, Result]]:
+def unconfirmed_names(answer: Variant, result: Result) -> set[str]:
+    """Return the names that an answer gets, and that nobody has yet read beside its code and found true."""
+    return set(filter(None, result.mistake.split("+"))) - set(answer.true_names)
+
+
+def grade_independent(catalogue: Catalogue, name: str, folder: str = SETS[0]) -> Iterator[tuple[Variant, Result]]:
     """Grade each as a class would be graded, on public and hidden cases."""
-    hidden = make_reference(exercise, "a secret")
-    for answer in independent_answers(exercise):
-        yield answer, Examiner(Work([answer.code]), observe_here, lambda _: hidden).verdict(exercise.name).result
+    hidden = make_reference(catalogue, name, "a secret")
+    for answer in independent_answers(catalogue.homes[name], name, folder):
+        yield answer, Checker(catalogue, answer.work(catalogue), observe_here, lambda _: hidden).result(name)

@@ -6,6 +6,8 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from grader.authoring.habits import habits
+
 _OPERATORS: dict[type, list[type]] = {
     ast.Add: [ast.Sub, ast.Mult],
     ast.Sub: [ast.Add],
@@ -70,6 +72,14 @@ def mutants(code: str) -> list[Mutant]:
             after = _first_line(replacement if node is statement else statement)
             found.setdefault(ast.unparse(ast.fix_missing_locations(tree)), f"{before} → {after}")
             holder[key] = node
+    bodies = [node.body for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    slots = {statement: (body, index) for body in bodies for index, statement in enumerate(body)}
+    for statement, text in list(habits(tree)):
+        (holder, key), new = slots[statement], ast.parse(text).body
+        holder[key : key + 1] = new
+        before = _first_line(statement) if len(new) == 1 else "at the start"
+        found.setdefault(ast.unparse(tree), f"{before} → {_first_line(new[0])}")
+        holder[key : key + len(new)] = [statement]
     return [Mutant(change, mutated) for mutated, change in found.items() if change]
 
 
@@ -107,6 +117,8 @@ def _replacements(node: ast.AST) -> Iterator[ast.AST]:
             yield ast.Constant(2 * value or 0.5)
         case ast.Constant("-inf"):
             yield from (ast.Constant(text) for text in ("inf", "0"))
+        case ast.Compare(left, [ast.Is() | ast.IsNot() as test], [ast.Constant(None)]):
+            yield ast.UnaryOp(ast.Not(), left) if isinstance(test, ast.Is) else left
         case ast.UnaryOp(operand=operand):
             yield operand
         case ast.BinOp(left, operator, right):
@@ -134,7 +146,7 @@ def _changed_calls(call: ast.Call) -> Iterator[ast.AST]:
         yield swapped
     for index in range(len(call.keywords)):
         yield ast.Call(call.func, call.args, call.keywords[:index] + call.keywords[index + 1 :])
-    if len(call.args) > 1:
+    if len(call.args) > 1 or getattr(call.func, "attr", "") == "squeeze":
         yield ast.Call(call.func, call.args[:-1], call.keywords)
     if call.args and not isinstance(call.args[0], ast.Starred):
         yield call.args[0]

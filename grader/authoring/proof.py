@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from grader.authoring.bank import Variant, variants
-from grader.checking.judge import judge
-from grader.checking.observation import Observation
-from grader.checking.observe import observe
-from grader.checking.reference import Reference, public_reference
-from grader.checking.result import Result
+from grader.authoring.places import LessonError
+from grader.catalogue import Catalogue
+from grader.checking.extract.program import Program
+from grader.checking.judge.decide import judge
+from grader.checking.judge.reference import Reference, public_reference
+from grader.checking.judge.result import Result
+from grader.checking.observe.observation import Observation
+from grader.checking.observe.run_answer import observe
 from grader.contract import Exercise
-from grader.course.cases import CPU, make_reference
+from grader.course.grading.cases import CPU, make_reference
 
 MIN_RIGHT_VARIANTS = 3
 MARGIN = 10
@@ -20,40 +23,58 @@ SECRETS = ("first secret", "second secret", "third secret")
 
 @dataclass
 class Proof:
-    problems: list[str] = field(default_factory=list)
+    problems: list[LessonError] = field(default_factory=list)
     # Each variant with its result on the public cases.
     results: list[tuple[Variant, Result]] = field(default_factory=list)
 
 
-def prove(exercise: Exercise, secrets: Sequence[str] = SECRETS) -> Proof:
-    proof, bank = Proof(), variants(exercise.name)
-    if sum(variant.right for variant in bank) < MIN_RIGHT_VARIANTS or all(variant.right for variant in bank):
-        proof.problems.append(f"needs {MIN_RIGHT_VARIANTS} right variants, and wrong ones")
-    sets = {"public": public_reference(exercise.name)} | {s: make_reference(exercise, s) for s in secrets}
+def prove(catalogue: Catalogue, name: str, secrets: Sequence[str] = SECRETS, complete: bool = True) -> Proof:
+    """With `complete`, the bank must also be as large as that of a built-in lesson."""
+    lesson, exercise = catalogue.homes[name], catalogue.exercise(name)
+    proof, bank = Proof(), variants(lesson, name)
+    if complete and (sum(v.right for v in bank) < MIN_RIGHT_VARIANTS or all(v.right for v in bank)):
+        problem = f"{name} needs {MIN_RIGHT_VARIANTS} right variants, and wrong ones."
+        proof.problems.append(LessonError(lesson.variants, 1, problem))
+    public, hidden = public_reference(catalogue, name), [make_reference(catalogue, name, s) for s in secrets]
     for variant in bank:
-        for which, reference in sets.items():
-            seen = observe(variant.program(), exercise, reference.cases, CPU)
-            result = judge(exercise, seen, reference)
-            problem = _verdict_problem(exercise, variant, seen, reference, result)
-            if which == "public":
-                proof.results.append((variant, result))
-                problem = problem or _message_problem(variant, result)
-            if problem:
-                proof.problems.append(f"{variant.id!r} on the {which} cases {problem}\n{result}")
-                break
+        program = variant.program(catalogue)
+        seen = observe(program, exercise, public.cases, CPU)
+        proof.results.append((variant, result := judge(exercise, seen, public)))
+        problem = _verdict_problem(exercise, variant, seen, public) or _message_problem(variant, result)
+        problem = problem and f"on the public cases {problem}\n{result}"
+        for reference in hidden if variant.right or _fails_as_hidden_cases_run(exercise, seen, public) else ():
+            problem = problem or _hidden_problem(exercise, variant, program, reference)
+        if problem:
+            proof.problems.append(LessonError(lesson.variants, variant.line, f"{variant.id!r} {problem}"))
     return proof
 
 
-def _verdict_problem(
-    exercise: Exercise, variant: Variant, seen: Observation, reference: Reference, result: Result
-) -> str:
-    if result.passed != variant.right:
-        return "fails" if variant.right else "passes"
+def _fails_as_hidden_cases_run(exercise: Exercise, seen: Observation, public: Reference) -> bool:
+    """Those have no twists and one precision, so they cannot be asked to catch what only the others show."""
+    written = public.written()
+    return not judge(exercise, Observation([runs[-1:] for runs in seen.runs[: len(written.cases)]]), written).passed
+
+
+def _hidden_problem(exercise: Exercise, variant: Variant, program: Program, reference: Reference) -> str:
+    if not variant.right:
+        # One case that it clearly fails settles it, and that is mostly the first.
+        for alone in (Reference([case], [it]) for case, it in zip(reference.cases, reference.expected, strict=True)):
+            if not _verdict_problem(exercise, variant, observe(program, exercise, alone.cases, CPU, False), alone):
+                return ""
+    seen = observe(program, exercise, reference.cases, CPU, probing=False)
+    problem = _verdict_problem(exercise, variant, seen, reference)
+    return problem and f"on the hidden cases {problem}\n{judge(exercise, seen, reference)}"
+
+
+def _verdict_problem(exercise: Exercise, variant: Variant, seen: Observation, reference: Reference) -> str:
+    """A right variant must pass at a tenth of the tolerance, and a wrong one must fail at ten times it."""
     factor = math.pow(MARGIN, -1 if variant.right else 1)
     cases = [replace(case, tolerance=case.tolerance * factor) for case in reference.cases]
-    if judge(exercise, seen, Reference(cases, reference.expected)).passed != variant.right:
+    if judge(exercise, seen, Reference(cases, reference.expected)).passed == variant.right:
+        return ""
+    if judge(exercise, seen, reference).passed == variant.right:
         return f"is within a factor of {MARGIN} of the tolerance"
-    return ""
+    return "fails" if variant.right else "passes"
 
 
 def _message_problem(variant: Variant, result: Result) -> str:

@@ -3,14 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from grader.authoring.bank import equivalent_mutants, solution_cell
+from grader.authoring.bank import equivalent_mutants, in_its_lesson, solution_cell
 from grader.authoring.mutants import mutants
-from grader.checking.extract import Work
-from grader.checking.in_process import observe_here
-from grader.checking.judge import judge
-from grader.checking.reference import public_reference
-from grader.checking.stand_ins import on_stand_ins
-from grader.contract import Exercise
+from grader.catalogue import Catalogue
+from grader.checking.extract.stand_ins import on_stand_ins
+from grader.checking.judge.decide import judge
+from grader.checking.judge.reference import public_reference
+from grader.checking.observe.in_process import observe_here
 
 
 @dataclass
@@ -22,15 +21,18 @@ class Tally:
     told: list[str] = field(default_factory=list)
 
 
-def grade_mutants(exercise: Exercise) -> Tally:
+def grade_mutants(catalogue: Catalogue, name: str) -> Tally:
     """Grade on the public cases alone, which every grading includes."""
-    tally, reference = Tally(), public_reference(exercise.name)
-    excused, survivors = equivalent_mutants(exercise.name), set()
-    for mutant in mutants(solution_cell(exercise.name)):
-        work = Work([mutant.code])
-        if not work.attempts(exercise.name):
+    lesson, exercise = catalogue.homes[name], catalogue.exercise(name)
+    tally, reference = Tally(), public_reference(catalogue, name)
+    excused, survivors = equivalent_mutants(lesson, name), set()
+    for mutant in mutants(solution_cell(lesson, name)):
+        work = in_its_lesson(lesson, mutant.code)
+        if not work.attempts(name):
             continue
-        result = judge(exercise, observe_here(on_stand_ins(work, exercise.name), exercise, reference.cases), reference)
+        result = judge(
+            exercise, observe_here(on_stand_ins(catalogue, work, name), exercise, reference.cases), reference
+        )
         outcome = result.diagnosis
         if outcome != "passed":
             tally.told.append(f"{result.mistake or f'({outcome})':<28} {mutant.change}")

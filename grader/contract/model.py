@@ -41,6 +41,15 @@ class Case:
     tolerance: float = 1e-4
     # Set when a hidden set is made. Nothing about such a case is shown, so no notes are gathered on it.
     hidden: bool = False
+    # Set when a public case is loaded: one of its right results. It only spares a wrong answer the later cases.
+    glimpse: tuple[str, Tensor] | None = None
+    # The rest is set on a twist, which the build makes out of the case of the same name. See `grader.contract.twists`.
+    twist: str = ""
+    # The argument that the twist is about.
+    about: str = ""
+    in_training: bool = False
+    # For each run that goes with it and is not judged, the fields that differ.
+    rehearsals: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -48,8 +57,9 @@ class Exercise:
     """What is asked of one answer cell."""
 
     name: str
-    cases: Callable[[Draw], Iterable[Case]]
-    points: int = 1
+    # Yields the cases. For a simple function it may instead return the arguments by name, which are drawn three times.
+    cases: Callable[[Draw], Iterable[Case] | dict[str, Any]]
+    points: float = 1
     # Runs the answer on a case and records what it does, beside the student's code. Default: `run_once`.
     driver: Callable[[Trial], object] | None = None
     # Each judges the random samples that the driver took, away from the student's code, or raises Violation.
@@ -66,4 +76,14 @@ class Exercise:
     banned: tuple[str, ...] = ()
     # The result to draw beside the expected one when it is wrong.
     picture: str | None = None
-    lesson: str = ""
+    # Arguments that may be neither 0 nor of length 1, unless a case says so. Twists leave them as they are.
+    no_edges: tuple[str, ...] = ()
+    # The checks file that it is listed in. Set when that is loaded.
+    defined_in: str = ""
+
+    def draw_cases(self, draw: Draw) -> list[Case]:
+        drawn: Any = self.cases(draw)
+        if isinstance(drawn, dict):
+            arguments: list[Any] = [drawn, self.cases(draw), self.cases(draw)]
+            return [Case(f"random inputs {number}", args) for number, args in enumerate(arguments, 1)]
+        return list(drawn)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from grader.contract.frames import current_line
+from grader.contract.student_lines import current_line
 from grader.language import N_, _
 
 _MARK = "_follows_the_device"
@@ -47,7 +47,7 @@ def _is_untraceable(tensor: Tensor) -> bool:
     return isinstance(tensor, nn.Parameter)
 
 
-def mark(value: Any) -> None:
+def mark_on_device(value: Any) -> None:
     """Declare that the tensors in `value` would be on the GPU."""
     for tensor in _tensors(value):
         tensor.__dict__[_MARK] = True
@@ -62,7 +62,7 @@ class Placement:
 
     def start(self, function: Any, args: dict[str, Any]) -> None:
         given = [function, *args.values()]
-        mark(given)
+        mark_on_device(given)
         self._given_a_device = "device" in args or any(True for _ in _tensors(given))
 
     def finish(self, result: Any) -> None:
@@ -81,7 +81,7 @@ class Placement:
         if name == "numpy" and _marked(tensors[0]):
             self._report(_("`.numpy()` cannot read a tensor there. Stay in torch"))
         elif self._lands_on_device(name, values, kwargs, tensors):
-            mark(result)
+            mark_on_device(result)
         return result
 
     def _lands_on_device(self, name: str, values: list[Any], kwargs: dict[str, Any], tensors: list[Tensor]) -> bool:

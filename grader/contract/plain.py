@@ -1,6 +1,6 @@
 """Plain data: what is left of a value when nothing of the student's code can travel with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +32,7 @@ def _opaque(say: Callable[[], str]) -> Opaque:
 
 
 def dtype_name(value: Tensor | np.ndarray) -> str:
+    """Return the dtype as NumPy spells it, such as "float32", for a tensor too."""
     return str(value.dtype).removeprefix("torch.")
 
 
@@ -49,6 +50,8 @@ def snapshot(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple) and depth < _MAX_DEPTH and len(value) <= MAX_ELEMENTS:
         items = [snapshot(item, depth + 1) for item in value]
         return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, dict) and depth < _MAX_DEPTH and len(value) <= MAX_ELEMENTS:
+        return {snapshot(key, depth + 1): snapshot(item, depth + 1) for key, item in value.items()}
     return _opaque(lambda: describe(value))
 
 
@@ -76,6 +79,15 @@ def map_tensors(value: Any, change: Callable[[Tensor], Any]) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(map_tensors(item, change) for item in value)
     return value
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Yield all that nested lists, tuples and dicts hold."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
 
 
 def describe(value: Any) -> str:

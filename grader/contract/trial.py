@@ -4,29 +4,39 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from grader.contract import weights
+from grader.contract import twists, weights
 from grader.contract.draw import Draw
 from grader.contract.model import Case, Exercise, Violation
 from grader.contract.plain import describe, map_tensors, snapshot
-from grader.contract.watch import Watch
+from grader.contract.torch_calls import TorchCalls
 from grader.language import _
+
+# How often `run_once` calls again. In one call, a low rate of dropout may drop nothing.
+_REPEATS = {"": 1, twists.TRAIN: 4}
 
 
 class Trial:
     """Holds fresh copies of a case's data, and collects what the answer does with them."""
 
     def __init__(
-        self, answer: Any, exercise: Exercise, case: Case, dtype: torch.dtype, watch: Watch, draw: Draw | None
+        self,
+        answer: Any,
+        exercise: Exercise,
+        case: Case,
+        dtype: torch.dtype,
+        torch_calls: TorchCalls,
+        draw: Draw | None,
     ) -> None:
         self.answer, self.exercise, self.case = answer, exercise, case
-        self.dtype, self.device = dtype, watch.device
-        self.watch, self._draw = watch, draw
+        self.dtype, self.device = dtype, torch_calls.device
+        self.torch_calls, self._draw = torch_calls, draw
         self.init = self.convert(case.init or {})
         self.args = self.convert(case.args)
         self.extra = self.convert(case.extra)
@@ -35,6 +45,9 @@ class Trial:
         self.recorded: dict[str, Any] = {}
         self.gradients: dict[str, Tensor | None] = {}
         self.samples: dict[str, Any] = {}
+        # For twists: a module that `build` takes in place of a new one, and what happens once there is an instance.
+        self.module: nn.Module | None = None
+        self.meanwhile: Callable[[], None] = lambda: None
         self._leaves: dict[str, Tensor] = {}
         self._prepare_args()
 
@@ -47,6 +60,10 @@ class Trial:
 
         return map_tensors(value, cast)
 
+    @property
+    def _differentiates(self) -> bool:
+        return self.exercise.gradients and not self.case.twist
+
     def _prepare_args(self) -> None:
         for name, value in self.args.items():
             if name == "device":
@@ -54,7 +71,7 @@ class Trial:
             elif isinstance(value, Tensor):
                 if name in self.case.strided:
                     value = value.transpose(-3, -2).contiguous().transpose(-3, -2)
-                if self.exercise.gradients and value.is_floating_point():
+                if self._differentiates and value.is_floating_point():
                     self._leaves[name] = value.requires_grad_()
                 # Not the leaf itself: a change in place should go through, so that it can be named.
                 self.args[name] = value.clone()
@@ -66,15 +83,18 @@ class Trial:
                 "not-a-class", _("`{name}` should be a class, as in the task.").format(name=self.exercise.name)
             )
         try:
-            return _invoke(self.answer, self.init)
+            instance = _invoke(self.answer, self.init)
         except TypeError:
             # The built-in's constructor has other arguments, so an heir of it never gets as far as a call.
-            self.watch.notice_heir(self.answer)
+            self.torch_calls.notice_heir(self.answer)
             raise
+        if not isinstance(instance, nn.Module):
+            self.meanwhile()
+        return instance
 
     def build(self) -> nn.Module:
         """Return an instance in eval mode, cast, with the case's weights. It becomes the target of `call`."""
-        module = self.construct()
+        module = self.construct() if self.module is None else self.module
         if not isinstance(module, nn.Module):
             raise Violation(
                 "not-a-module", _("`{name}` should inherit from nn.Module.").format(name=self.exercise.name)
@@ -84,24 +104,35 @@ class Trial:
         if self._draw is not None:
             for name, parameter in module.named_parameters():
                 self.case.weights.setdefault(name, self._draw.parameter(name, parameter.shape))
-        module.to(device=self.device, dtype=self.dtype).eval()
+        if self.module is None:
+            module.to(device=self.device, dtype=self.dtype)
+        module.train(self.case.in_training)
         try:
-            self._leaves |= weights.load(module, self.case.weights)
+            self._leaves |= self._load(module)
         except Violation:
             # A wrapper around the built-in has other parameters, but that is not the thing to tell its author.
-            self.watch.tracking = False
+            self.torch_calls.tracking = False
             with suppress(Exception):
                 self.call(module)
             raise
         self.target = module
+        self.meanwhile()
         return module
+
+    def _load(self, module: nn.Module) -> dict[str, nn.Parameter]:
+        if self.case.twist != twists.REHEARSAL:
+            return weights.load(module, self.case.weights)
+        # Any weights will do, as long as they are not those of another instance.
+        for parameter in module.parameters():
+            parameter.detach().add_(0.125)
+        return {}
 
     def call(self, function: Callable[..., Any] | None = None, /, **args: Any) -> Any:
         """Call `function` (default: the target) with `args` (default: the case's), which it must not change."""
         function = self.target if function is None else function
         args = args or self.args
         before = {name: snapshot(value) for name, value in args.items() if isinstance(value, Tensor | np.ndarray)}
-        with self.watch.calling(function, args) as returned:
+        with self.torch_calls.calling(function, args) as returned:
             result = _invoke(function, args)
             returned(result)
         for name, old in before.items():
@@ -144,7 +175,7 @@ class Trial:
 
     def differentiate(self, output: Any) -> None:
         """Record the gradient of a fixed mixture of `output`'s elements, for each float input and parameter."""
-        if not (self.exercise.gradients and self._leaves and isinstance(output, Tensor)):
+        if not (self._differentiates and self._leaves and isinstance(output, Tensor)):
             return
         found: Any = [None] * len(self._leaves)
         if output.requires_grad:
@@ -167,8 +198,9 @@ def run_once(trial: Trial) -> None:
     trial.differentiate(results[first])
     if trial.dtype != torch.float32:
         return
-    trial.watch.tracking = False
-    if not _identical(trial.recorded[first], snapshot(trial.unpack(trial.call())[first]), slack=1e-4):
+    trial.torch_calls.tracking = False
+    again = (snapshot(trial.unpack(trial.call())[first]) for _repeat in range(_REPEATS.get(trial.case.twist, 0)))
+    if not all(_identical(trial.recorded[first], result, slack=1e-4) for result in again):
         if trial.case.init is None:
             finding = _("Two calls with the same input gave different results.")
         else:
@@ -192,15 +224,25 @@ def _identical(a: Any, b: Any, slack: float = 0.0) -> bool:
 def _invoke(function: Callable[..., Any], args: dict[str, Any]) -> Any:
     """Pass required arguments by position, so that their names are free, and optional ones by name."""
     try:
-        signature = inspect.signature(function.forward if isinstance(function, nn.Module) else function)
+        count = _by_position(function.forward if isinstance(function, nn.Module) else function)
     except ValueError:  # a built-in
-        return function(*args.values())
-    kinds = {parameter.kind.name for parameter in signature.parameters.values()}
+        count = None
+    return function(*list(args.values())[:count], **({} if count is None else dict(list(args.items())[count:])))
+
+
+def _by_position(function: Callable[..., Any]) -> int | None:
+    """Return how many arguments go by position, or None for all."""
+    plain = function.__init__ if type(function) is type else getattr(function, "__func__", function)  # type: ignore[misc]
+    if type(plain) is FunctionType and not vars(plain):
+        # Reading a signature takes as long as a small layer's whole call.
+        code = plain.__code__
+        if not code.co_flags & inspect.CO_VARARGS:
+            return max(0, code.co_argcount - len(plain.__defaults__ or ()) - (plain is not function))
+    parameters = inspect.signature(function).parameters.values()
+    kinds = {parameter.kind.name for parameter in parameters}
     if "VAR_POSITIONAL" in kinds and "VAR_KEYWORD" not in kinds:
-        return function(*args.values())
+        return None
     required = takewhile(
-        lambda p: p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD),
-        signature.parameters.values(),
+        lambda p: p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD), parameters
     )
-    count = len(list(required))
-    return function(*list(args.values())[:count], **dict(list(args.items())[count:]))
+    return len(list(required))

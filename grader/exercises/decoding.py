@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from grader.contract import Case, Draw, Trial, Violation
-from grader.contract.frames import failing_line
-from grader.exercises.made_up_models import call_with_model, endless_loop, require_ids
+from grader.contract import Case, Draw, Trial, Violation, failing_line
 from grader.language import _
+
+from .made_up_models import call_with_model, endless_loop, require_ids
 
 
 class ScriptedModel(nn.Module):

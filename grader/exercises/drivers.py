@@ -5,11 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from grader.contract import Trial, Violation, run_once
-from grader.contract.weights import find
-from grader.exercises.dropout_sites import is_site_case, sample_site
-from grader.exercises.known_errors import look_for_mask_as_memory
+from grader.contract import Trial, Violation, find, run_once
 from grader.language import _
+
+from .dropout_sites import is_site_case, sample_site
+from .known_errors import look_for_mask_as_memory
 
 
 def with_initial_values(*names: str) -> Callable[[Trial], None]:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from grader.contract import Case, Draw, Trial, Violation
-from grader.exercises.chance import check_masks
 from grader.language import _
+
+from .chance import check_masks
 
 _REPEATS = 200
 
@@ -22,7 +23,7 @@ def dropout_cases(draw: Draw) -> Iterator[Case]:
     for name, shape, p, training in [
         ("not training", (B, T, D), draw.number(0.3, 0.6), False),
         ("training", (B, T, D), draw.number(0.15, 0.3), True),
-        ("training, most are dropped", (T, D), draw.number(0.7, 0.85), True),
+        ("training, most are dropped", (T, 1, D), draw.number(0.7, 0.85), True),
         ("training, a single vector", (2 * D + 4,), draw.number(0.3, 0.4), True),
         ("training with p = 0", (B, T, D), 0.0, True),
     ]:
@@ -69,9 +70,8 @@ def drops_and_rescales(case: Case, samples: dict[str, Tensor], recorded: dict[st
         )
     if not dropped.all():
         _check_kept(factors[~dropped], p, case.tolerance)
-    check_masks(
-        dropped, p, {_("call"): 0} | {_("index of axis {axis}").format(axis=axis): axis + 1 for axis in range(x.dim())}
-    )
+    axes = {_("index of axis {axis}").format(axis=axis): axis + 1 for axis, size in enumerate(x.shape) if size > 1}
+    check_masks(dropped, p, {_("call"): 0} | axes)
     if not torch.allclose(samples["gradient"], samples["output"] / x, rtol=case.tolerance):
         raise Violation(
             "no-gradient",

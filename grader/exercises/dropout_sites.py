@@ -22,10 +22,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from grader.contract import Case, Draw, Trial, Violation
-from grader.contract.weights import find
-from grader.exercises.chance import check_masks
+from grader.contract import Case, Draw, Trial, Violation, find
 from grader.language import _
+
+from .chance import check_masks
 
 WIDTH = 4
 _MASKS = torch.tensor(list(product((0.0, 1.0), repeat=WIDTH)))

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from grader.contract import Case, Draw, Trial, Violation
-from grader.exercises.chance import plausible
-from grader.exercises.made_up_models import call_with_model, endless_loop, require_ids
 from grader.language import _
+
+from .chance import plausible
+from .made_up_models import call_with_model, endless_loop, require_ids
 
 _ROWS, _NEW_TOKENS = 100, 6
 
@@ -79,7 +80,7 @@ def run_generate(trial: Trial) -> None:
     prompt = trial.args["ids"]
     if "chances" in trial.extra:
         # An answer may loop over the rows, and watching that many calls would take seconds.
-        trial.watch.tracking = False
+        trial.torch_calls.tracking = False
         for label in ("output", "second output"):
             ids = _generate(trial, prompt.repeat(_ROWS, 1))
             trial.sample(label, ids.to(trial.dtype) if isinstance(ids, Tensor) else ids)

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from grader.contract import Trial, Violation
-from grader.contract.frames import failing_line
+from grader.contract import Trial, Violation, failing_line
 from grader.language import N_, _
 
 RATE_CALLED = (

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from grader.contract import Case, Draw, Exercise, Trial, Violation
-from grader.contract.probes import rows_apart
-from grader.contract.weights import find
-from grader.exercises.drivers import with_initial_values
+from grader.contract import Case, Draw, Exercise, Trial, Violation, find, rows_apart
 from grader.language import _
+
+from .drivers import with_initial_values
 
 # Each under its own formula, so that a message can show which one was used.
 _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {

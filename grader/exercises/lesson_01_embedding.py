@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from grader.contract import Case, Draw, Exercise, Trial, Violation
-from grader.contract.plain import snapshot
+from grader.contract import Case, Draw, Exercise, Trial, Violation, snapshot
 from grader.language import _
 
 _LOWER = "abcdefghijklmnopqrstuvwxyz"

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from torch import nn
 
-from grader.contract import Case, Draw, Exercise, Trial, Violation, run_once
-from grader.contract.probes import positions_apart, rows_apart
-from grader.contract.weights import find
+from grader.contract import Case, Draw, Exercise, Trial, Violation, find, positions_apart, rows_apart, run_once
 from grader.language import _
 
 

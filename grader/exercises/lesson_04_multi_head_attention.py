@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from grader.contract import Case, Draw, Exercise
-from grader.contract.probes import mask_obeyed, rows_apart
-from grader.exercises.masks import causal
+from grader.contract import Case, Draw, Exercise, mask_obeyed, rows_apart
+
+from .masks import causal
 
 
 def split_cases(draw: Draw) -> Iterator[Case]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from grader.contract import Case, Draw, Exercise
-from grader.contract.probes import positions_apart, rows_apart
-from grader.exercises.activations import run_with_activation
+from grader.contract import Case, Draw, Exercise, positions_apart, rows_apart
+
+from .activations import run_with_activation
 
 # The tanh approximation is at most 4.7e-4 from the exact GELU.
 _GELU_TOLERANCE = 4e-5

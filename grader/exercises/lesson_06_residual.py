@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from grader.contract import Case, Draw, Exercise, Trial, Violation, run_once
-from grader.exercises.known_errors import explaining
 from grader.language import N_, _
+
+from .known_errors import explaining
 
 _AUTOGRAD_ERRORS = [
     (

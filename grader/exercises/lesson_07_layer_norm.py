@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from grader.contract import Case, Draw, Exercise
-from grader.contract.probes import positions_apart, rows_apart
-from grader.exercises.drivers import with_initial_values
+from grader.contract import Case, Draw, Exercise, positions_apart, rows_apart
+
+from .drivers import with_initial_values
 
 BUILT_IN_NORMS = ("layer_norm", "group_norm", "instance_norm", "batch_norm", "rms_norm", "fused_rms_norm")
 

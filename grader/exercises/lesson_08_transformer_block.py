@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from grader.contract import Case, Draw, Exercise, Trial
-from grader.contract.probes import future_hidden, rows_apart
-from grader.exercises.activations import with_activation
-from grader.exercises.drivers import run_attending_block
-from grader.exercises.dropout_function import dropout_cases, drops_and_rescales, sample_dropout
-from grader.exercises.dropout_sites import (
+from grader.contract import Case, Draw, Exercise, Trial, future_hidden, rows_apart
+
+from .activations import with_activation
+from .drivers import run_attending_block
+from .dropout_function import dropout_cases, drops_and_rescales, sample_dropout
+from .dropout_sites import (
     WIDTH,
     dropout_acts_at_site,
     site_case,
 )
-from grader.exercises.known_errors import RATE_CALLED, explaining
-from grader.exercises.masks import causal
+from .known_errors import RATE_CALLED, explaining
+from .masks import causal
 
 BUILT_IN_DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "feature_dropout", "alpha_dropout")
 _SITES = ("attn", "ffn")

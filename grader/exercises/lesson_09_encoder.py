@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from grader.contract import Case, Draw, Exercise, Trial, Violation, run_once
-from grader.contract.probes import rows_apart
-from grader.exercises.drivers import refuse_dropout_by_default
-from grader.exercises.dropout_sites import WIDTH, dropout_acts_at_site, is_site_case, sample_site, site_case
-from grader.exercises.known_errors import STACK_ERRORS, explaining
+from grader.contract import Case, Draw, Exercise, Trial, Violation, rows_apart, run_once
 from grader.language import N_, _
+
+from .drivers import refuse_dropout_by_default
+from .dropout_sites import WIDTH, dropout_acts_at_site, is_site_case, sample_site, site_case
+from .known_errors import STACK_ERRORS, explaining
 
 _MEAN_ERRORS = [
     (

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from grader.contract import Case, Draw, Exercise, Trial
-from grader.contract.probes import future_hidden, rows_apart
-from grader.exercises.decoding import decode_cases, run_on_a_script
-from grader.exercises.drivers import refuse_dropout_by_default, run_attending_block
-from grader.exercises.dropout_sites import WIDTH, dropout_acts_at_site, is_site_case, sample_site, site_case
-from grader.exercises.masks import causal
+from grader.contract import Case, Draw, Exercise, Trial, future_hidden, rows_apart
+
+from .decoding import decode_cases, run_on_a_script
+from .drivers import refuse_dropout_by_default, run_attending_block
+from .dropout_sites import WIDTH, dropout_acts_at_site, is_site_case, sample_site, site_case
+from .masks import causal
 
 _SUBLAYERS = ("self_attn", "cross_attn", "ffn")
 _BUILT_INS = ("Transformer", "TransformerDecoder", "TransformerDecoderLayer")

@@ -6,11 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader.contract import Case, Draw, Exercise, Trial, Violation, run_once
-from grader.contract.plain import describe, dtype_name
-from grader.contract.probes import rows_apart
-from grader.exercises.made_up_models import require_ids
+from grader.contract import Case, Draw, Exercise, Trial, Violation, describe, dtype_name, rows_apart, run_once
 from grader.language import _
+
+from .made_up_models import require_ids
 
 
 def _order(draw: Draw, length: int) -> Tensor:

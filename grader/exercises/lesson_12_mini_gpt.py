@@ -6,17 +6,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from grader.contract import Case, Draw, Exercise, Trial, Violation, run_once
-from grader.contract.placement import mark
-from grader.contract.plain import describe
-from grader.contract.probes import future_hidden, rows_apart
-from grader.contract.weights import find
-from grader.exercises.activations import with_activation
-from grader.exercises.drivers import refuse_dropout_by_default
-from grader.exercises.dropout_sites import WIDTH, dropout_acts_at_site, is_site_case, sample_site, site_case
-from grader.exercises.generation import draws_follow_the_chances, generate_cases, run_generate
-from grader.exercises.known_errors import STACK_ERRORS, explaining
+from grader.contract import (
+    Case,
+    Draw,
+    Exercise,
+    Trial,
+    Violation,
+    describe,
+    find,
+    future_hidden,
+    mark_on_device,
+    rows_apart,
+    run_once,
+)
 from grader.language import N_, _
+
+from .activations import with_activation
+from .drivers import refuse_dropout_by_default
+from .dropout_sites import WIDTH, dropout_acts_at_site, is_site_case, sample_site, site_case
+from .generation import draws_follow_the_chances, generate_cases, run_generate
+from .known_errors import STACK_ERRORS, explaining
 
 _MODEL_ERRORS = [
     *STACK_ERRORS,
@@ -204,7 +213,7 @@ def _step(trial: Trial, ids: Tensor, caches: list[Any] | None) -> tuple[Any, Any
 def run_in_chunks(trial: Trial) -> None:
     with_activation(trial)
     # A method does not show whose parameters it uses, as a module does.
-    mark(trial.build())
+    mark_on_device(trial.build())
     caches, layers = trial.extra.get("caches"), trial.init["n_layers"]
     for number, ids in enumerate(trial.args["ids"].split(trial.extra["chunks"], dim=1), start=1):
         logits, caches = _step(trial, ids.contiguous(), caches)
@@ -232,7 +241,13 @@ EXERCISES = [
         banned=("torch.nn.TransformerEncoder", "torch.nn.TransformerEncoderLayer"),
     ),
     Exercise(
-        "next_token_probs", probs_cases, points=4, gradients=False, probes=(rows_apart("logits"),), picture="output"
+        "next_token_probs",
+        probs_cases,
+        points=4,
+        gradients=False,
+        probes=(rows_apart("logits"),),
+        picture="output",
+        no_edges=("top_k", "top_p"),
     ),
     Exercise(
         "generate",

@@ -134,7 +134,10 @@ EXERCISES = [
         returns=("n0", "alpha"),
         numpy=True,
         gradients=False,
+        no_edges=("sizes",),
     ),
-    Exercise("best_floor", floor_cases, points=2, driver=run_floor_search, numpy=True, gradients=False),
+    Exercise(
+        "best_floor", floor_cases, points=2, driver=run_floor_search, numpy=True, gradients=False, no_edges=("sizes",)
+    ),
     Exercise("split_budget", budget_cases, points=2, returns=("n_parameters", "n_tokens"), gradients=False),
 ]

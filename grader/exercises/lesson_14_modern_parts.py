@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from grader.contract import Case, Draw, Exercise
-from grader.contract.probes import mask_obeyed, positions_apart, rows_apart
-from grader.exercises.drivers import with_initial_values
-from grader.exercises.masks import causal
+from grader.contract import Case, Draw, Exercise, mask_obeyed, positions_apart, rows_apart
+
+from .drivers import with_initial_values
+from .masks import causal
 
 
 def rms_norm_cases(draw: Draw) -> Iterator[Case]:

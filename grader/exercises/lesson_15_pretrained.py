@@ -8,15 +8,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader.contract import Case, Draw, Exercise, Trial, Violation, run_once
-from grader.contract.frames import failing_line
-from grader.contract.plain import describe
-from grader.contract.probes import future_hidden, mask_obeyed, rows_apart
-from grader.contract.weights import find
-from grader.exercises.known_errors import explaining
-from grader.exercises.masks import causal
+from grader.contract import (
+    Case,
+    Draw,
+    Exercise,
+    Trial,
+    Violation,
+    describe,
+    failing_line,
+    find,
+    future_hidden,
+    mask_obeyed,
+    rows_apart,
+    run_once,
+)
 from grader.language import N_, _
 from grader.lessons.checkpoints import Misfit, gpt2_shapes
+
+from .known_errors import explaining
+from .masks import causal
 
 _BLOCK_PARTS = ("norm1", "attn.q_proj", "attn.k_proj", "attn.v_proj", "attn.out_proj", "norm2", "ffn.fc1", "ffn.fc2")
 _MISFIT_QUESTIONS = {

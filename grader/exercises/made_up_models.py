@@ -4,8 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from grader.contract import Trial, Violation
-from grader.contract.plain import describe, dtype_name
+from grader.contract import Trial, Violation, describe, dtype_name
 from grader.language import _
 
 

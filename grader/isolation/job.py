@@ -1,24 +1,28 @@
-"""One observation, in the process that is spent on it. Files in a folder carry it there and back."""
+"""One observation, in the process that is spent on it."""
 
+import gc
 import os
 import sys
 import traceback
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
 import torch
 
-from grader.checking.observe import observe
-from grader.checking.packing import pack, unpack
-from grader.checking.program import Program
-from grader.contract import Case
-from grader.exercises import EXERCISES
+from grader.catalogue.checks_file import load_checks
+from grader.checking.extract.program import Program
+from grader.checking.observe.packing import pack, unpack
+from grader.checking.observe.run_answer import load_ahead, observe
+from grader.contract import Case, Exercise
+from grader.isolation.job_files import CASES, CHECKS, REPLY, REQUEST, SCRATCH, STAGE, STAGE_DIGITS, STARTED
 from grader.language import speaking
 
-REQUEST, CASES, REPLY, SCRATCH = "request", "cases", "reply", "scratch"
-# Written before any of the student's code runs: a process that ends without it was the grader's fault.
-STARTED = b"started\n"
+
+@cache
+def checks_in(path: str) -> dict[str, Exercise]:
+    return load_checks(Path(path))
 
 
 def do_job(folder: Path, confine: Callable[[], None]) -> NoReturn:
@@ -26,8 +30,20 @@ def do_job(folder: Path, confine: Callable[[], None]) -> NoReturn:
         request = unpack((folder / REQUEST).read_bytes())
         program, device = Program.from_plain(request["program"]), torch.device(request["device"])
         cases = [Case(**case) for case in unpack((folder / CASES).read_bytes())]
-        with (folder / REPLY).open("wb") as reply:
+        exercise = checks_in(os.fsdecode((folder / CHECKS).read_bytes()))[program.name]
+        load_ahead([exercise])
+        # This process is short-lived, so it need seldom look for garbage.
+        gc.set_threshold(20_000)
+        torch.ones(1, device=device)
+        with (folder / REPLY).open("wb") as reply, (folder / STAGE).open("wb", buffering=0) as stage:
+
+            def on_stage(number: int) -> None:
+                stage.seek(0)
+                stage.write(b"%0*d" % (STAGE_DIGITS, number))
+
             os.chdir(folder / SCRATCH)
+            # As in a kernel, a module that the notebook writes can be imported.
+            sys.path.insert(0, str(folder / SCRATCH))
             nothing = os.open(os.devnull, os.O_RDWR)
             _limit_resources(request["limits"], device)
             with speaking(request["language"]):
@@ -36,7 +52,7 @@ def do_job(folder: Path, confine: Callable[[], None]) -> NoReturn:
                     os.dup2(nothing, stream)
                 reply.write(STARTED)
                 reply.flush()
-                seen = observe(program, EXERCISES[program.name], cases, device, request["probing"])
+                seen = observe(program, exercise, cases, device, request["probing"], on_stage, writes_files=True)
             reply.write(pack([[vars(run) for run in runs] for runs in seen.runs]))
         os._exit(0)
     except Exception:

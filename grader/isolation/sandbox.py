@@ -7,6 +7,10 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy
+import torch
+
+from grader.catalogue.loader import IN_HANDOUT
 from grader.isolation.landlock import FileRules
 from grader.isolation.seccomp import CallRules
 from grader.paths import PACKAGE, SOLUTIONS
@@ -19,8 +23,11 @@ class Sandbox:
     def __init__(self, scratch: Path, private: Sequence[Path]) -> None:
         """Prepare the rules and try them in a child. Raises OSError, with the cause, if they cannot be had."""
         packages = [Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())]
+        # A .pth file can add a folder of installed packages, such as another environment's.
+        packages += [Path(folder) for folder in sys.path if folder and any(Path(folder).glob("*.dist-info"))]
+        packages += [Path(module.__path__[0]).resolve().parent for module in (numpy, torch)]
         python = [*packages, Path(sysconfig.get_path("stdlib")), Path(sys.base_prefix, "lib")]
-        answers = [SOLUTIONS, *(folder / "grader" / "_solutions" for folder in packages)]
+        answers = [SOLUTIONS, PACKAGE / IN_HANDOUT, *(folder / "grader" / "_solutions" for folder in packages)]
         readable = [PACKAGE, *python, *map(Path, _SYSTEM + _HARDWARE)]
         self._rules = FileRules(readable, [*answers, *private], scratch), CallRules()
         if (child := os.fork()) == 0:

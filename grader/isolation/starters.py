@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from grader.errors import GraderError
-from grader.isolation.job import REPLY, SCRATCH
+from grader.isolation.job_files import REPLY, SCRATCH
 from grader.paths import PACKAGE
 
 # What Python and torch need in order to start. The instructor's other variables never reach an answer.
@@ -55,11 +55,9 @@ def last_words(folder: Path) -> str:
 
 
 class WarmStarter:
-    allowance = 0.0
-
-    def __init__(self, folder: Path, optimizers: bool, private: Sequence[Path]) -> None:
+    def __init__(self, folder: Path, private: Sequence[Path]) -> None:
         self._folder = folder
-        self._server = _launch("warm", folder, "cpu", "optimizers" if optimizers else "plain", *private)
+        self._server = _launch("warm", folder, "cpu", *private)
         assert self._server.stdin and self._server.stdout
         self._orders, self._reports = self._server.stdin, self._server.stdout
         self._greeting = ""
@@ -97,9 +95,6 @@ class WarmStarter:
 
 
 class ColdStarter:
-    # Seconds added to the limit, for what torch loads on first use, and for waking a GPU.
-    allowance = 20.0
-
     def __init__(self, folder: Path, device: str) -> None:
         self._folder, self._device = folder, device
         self._process: subprocess.Popen[bytes] | None = None

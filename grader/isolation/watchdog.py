@@ -2,14 +2,16 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from grader.checking.observation import Observation
-from grader.isolation.limits import Limits
+from grader.checking.observe.observation import Observation
+from grader.checking.observe.stages import FOR_CASES
 from grader.language import _
+from grader.rules import Limits
 
 TICK = 0.25
 _MAX_FILES = 1000
@@ -17,14 +19,16 @@ _MAX_START_SECONDS = 300
 
 
 class Watchdog:
-    def __init__(self, pid: int, scratch: Path, limits: Limits, allowance: float, watch_memory: bool) -> None:
+    def __init__(self, pid: int, scratch: Path, limits: Limits, allowed: Sequence[float], watch_memory: bool) -> None:
+        """`allowed` has the seconds for each stage: spent computing or sleeping, not waiting for a core."""
         self._pid, self._scratch, self._limits = pid, scratch, limits
-        self._allowance, self._watch_memory = allowance, watch_memory
+        self._allowed, self._watch_memory = allowed, watch_memory
         self._computing = self._sleeping = 0.0
-        # The time that went by before the answer ran.
-        self._for_starting, self._starting = 0.0, True
+        # The time that went by before the answer ran, and before its present stage.
+        self._for_starting = self._for_stages = 0.0
+        self._starting, self._stage = True, 0
 
-    def tick(self, starting: bool) -> Observation | None:
+    def tick(self, starting: bool, stage: int = 0) -> Observation | None:
         """Look at the job, once per TICK. Return why it must stop, if it must."""
         resident = 0
         with suppress(psutil.Error):
@@ -42,8 +46,14 @@ class Watchdog:
         self._starting = self._starting and starting
         if self._starting:
             self._for_starting = min(spent, _MAX_START_SECONDS)
-        if spent - self._for_starting > limits.seconds + self._allowance:
-            return Observation.timed_out(limits.seconds)
+            self._for_stages = self._for_starting
+        # The job reports its own stage, and so can go forward, but never back.
+        if self._stage < stage < len(self._allowed):
+            self._stage, self._for_stages = stage, spent
+        if spent - self._for_stages > self._allowed[self._stage]:
+            return Observation.timed_out(self._allowed[self._stage])
+        if self._stage < len(self._allowed) - len(FOR_CASES) and spent - self._for_starting > self._allowed[0]:
+            return Observation.timed_out(self._allowed[0])
         # Half as much again, for torch itself. On Linux the kernel refuses the memory sooner.
         if self._watch_memory and resident > 1.5 * limits.memory_mb * 2**20:
             return Observation(

@@ -1,37 +1,38 @@
-"""The grader's side of a job: hand an answer to a process of its own, and take back plain data."""
+"""Running each job in a process of its own, within limits. Torch is not needed here, so a worker can start early."""
 
 import shutil
 import signal
 import sys
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
-
-from grader.checking.observation import Observation, Run
-from grader.checking.packing import pack, unpack
-from grader.checking.program import Program
-from grader.contract import Case, Exercise
-from grader.isolation.job import CASES, REPLY, REQUEST, SCRATCH, STARTED
-from grader.isolation.limits import Limits
+from grader.checking.observe.observation import Observation
+from grader.checking.observe.stages import step_in
+from grader.isolation.job_files import REPLY, SCRATCH, STAGE, STAGE_DIGITS, STARTED
 from grader.isolation.starters import ColdStarter, WarmStarter, WorkerFault, last_words
 from grader.isolation.watchdog import TICK, Watchdog
-from grader.language import _, current_language
+from grader.language import _
+from grader.rules import Limits, Rules
+from grader.scratch import scratch_folder
+
+_Read = Callable[[bytes], Observation | None]
 
 
 @dataclass(frozen=True)
 class Setup:
-    device: torch.device = torch.device("cpu")
+    device: str = "cpu"
     limits: Limits = Limits()
     # Folders that no answer may read, even if they lie inside Python's own.
     private: tuple[Path, ...] = ()
-    # Whether to load torch's optimizers ahead of time, which takes two seconds.
-    optimizers: bool = True
     # macOS's libraries and CUDA do not survive a fork, and Windows has none.
     may_fork: bool = sys.platform == "linux"
+    packages: tuple[str, ...] = ()
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.limits, self.packages)
 
 
 class Worker:
@@ -39,20 +40,19 @@ class Worker:
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self._packed: dict[tuple[int, ...], tuple[Sequence[Case], bytes]] = {}
         self._cancelled = False
         self._open()
 
     def _open(self) -> None:
-        self._temporary = tempfile.TemporaryDirectory(prefix="grader-", ignore_cleanup_errors=True)
+        self._temporary = scratch_folder()
         self._folder = Path(self._temporary.name)
         (self._folder / SCRATCH).mkdir()
         setup = self.setup
         self._starter: WarmStarter | ColdStarter
-        if setup.may_fork and setup.device.type == "cpu":
-            self._starter = WarmStarter(self._folder, setup.optimizers, setup.private)
+        if setup.may_fork and setup.device == "cpu":
+            self._starter = WarmStarter(self._folder, setup.private)
         else:
-            self._starter = ColdStarter(self._folder, setup.device.type)
+            self._starter = ColdStarter(self._folder, setup.device)
 
     def close(self) -> None:
         self._starter.close()
@@ -73,53 +73,47 @@ class Worker:
         """Return why there is no sandbox, or nothing if there is one."""
         return self._starter.unprotected()
 
-    def observe(self, program: Program, exercise: Exercise, cases: Sequence[Case], probing: bool) -> Observation:
+    def do_job(self, files: Mapping[str, bytes], allowed: Sequence[float], read: _Read) -> Observation:
+        """Run the job that `files` describe, with `allowed` seconds for each stage. `read` makes sense of its reply."""
         try:
-            return self._observe(program, cases, probing)
+            return self._do_job(files, allowed, read)
         except (WorkerFault, BrokenPipeError):
             if self._cancelled:
                 raise
             self._reopen()
-            return self._observe(program, cases, probing)
+            return self._do_job(files, allowed, read)
 
     def _reopen(self) -> None:
         self.close()
         self._open()
 
-    def _observe(self, program: Program, cases: Sequence[Case], probing: bool) -> Observation:
+    def _do_job(self, files: Mapping[str, bytes], allowed: Sequence[float], read: _Read) -> Observation:
         self.unprotected()
         self._clear_scratch()
-        request = {
-            "program": program.to_plain(),
-            "probing": probing,
-            "language": current_language(),
-            "device": self.setup.device.type,
-            "limits": vars(self.setup.limits),
-        }
-        for name, data in ((REQUEST, pack(request)), (CASES, self._pack_cases(cases)), (REPLY, b"")):
+        for name, data in {**files, REPLY: b"", STAGE: b""}.items():
             # A file that is emptied and written again gets flushed to the disk; a new one does not.
             (self._folder / name).unlink(missing_ok=True)
             (self._folder / name).write_bytes(data)
-        code, stopped = self._run()
+        code, stopped = self._run(allowed)
+        stuck_at = step_in(self._stage(), len(allowed))
         with (self._folder / REPLY).open("rb") as file:
             started, reply = file.read(len(STARTED)), file.read(self.setup.limits.output_mb * 2**20)
         if started != STARTED:
             raise WorkerFault(f"a job could not be started (exit code {code}). {last_words(self._folder)}".strip())
-        return stopped or _read_reply(reply, len(cases)) or self._crash(code)
+        if not stopped and (seen := read(reply)):
+            return seen
+        return replace(stopped or self._crash(code), stuck_at=stuck_at)
 
-    def _pack_cases(self, cases: Sequence[Case]) -> bytes:
-        key = tuple(map(id, cases))
-        if key not in self._packed:
-            # The cases are kept too, so that no other object can take their ids.
-            self._packed[key] = cases, pack([vars(case) for case in cases])
-        return self._packed[key][1]
+    def _stage(self) -> int:
+        with (self._folder / STAGE).open("rb") as file:
+            return int(digits) if (digits := file.read(STAGE_DIGITS)).isdigit() else 0
 
-    def _run(self) -> tuple[int, Observation | None]:
+    def _run(self, allowed: Sequence[float]) -> tuple[int, Observation | None]:
         starter, setup, stopped = self._starter, self.setup, None
         pid = starter.start()
-        watchdog = Watchdog(pid, self._folder / SCRATCH, setup.limits, starter.allowance, setup.device.type == "cpu")
+        watchdog = Watchdog(pid, self._folder / SCRATCH, setup.limits, allowed, setup.device == "cpu")
         while (code := starter.wait(TICK)) is None:
-            stopped = stopped or watchdog.tick(starter.is_starting())
+            stopped = stopped or watchdog.tick(starter.is_starting(), self._stage())
             if stopped or self._cancelled:
                 starter.kill()
         if self._cancelled:
@@ -143,11 +137,3 @@ class Worker:
         except (OSError, RecursionError):
             # What cannot be removed is left behind in a folder that the next answer cannot see.
             self._reopen()
-
-
-def _read_reply(reply: bytes, cases: int) -> Observation | None:
-    try:
-        runs = [[Run.from_plain(run) for run in tried] for tried in unpack(reply)]
-    except (ValueError, TypeError):
-        return None
-    return Observation(runs) if len(runs) == cases and all(runs) else None

@@ -81,6 +81,11 @@ def fetch(release: Release, download: bool = False, folder: str | Path | None = 
         message = _("{model} is not loaded. Write download=True to fetch it ({size} MB, once), or name a folder.")
         raise GraderError(message.format(model=release.name, size=release.megabytes))
     tokenizers = _optional("tokenizers")
+    # Version 1 has another interface.
+    if not hasattr(tokenizers.Tokenizer, "encode"):
+        raise GraderError(
+            _('This needs an earlier `tokenizers`: run `%pip install "tokenizers<1"`, and restart the kernel.')
+        )
     paths = _in_folder(folder) if folder else _from_hub(release)
     _check_weights(release, paths[WEIGHTS])
     try:
@@ -99,7 +104,7 @@ def _optional(package: str) -> Any:
     try:
         return import_module(package)
     except ImportError as error:
-        message = _("The package {package} is missing: run `%pip install huggingface_hub tokenizers` in a new cell.")
+        message = _('The package {package} is missing: run `%pip install huggingface_hub "tokenizers<1"` in a cell.')
         raise GraderError(message.format(package=package)) from error
 
 

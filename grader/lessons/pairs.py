@@ -35,7 +35,7 @@ def load_pairs(path: str | Path | None = None) -> list[Pair]:
     "#", and columns of row numbers are skipped.
     """
     path = TATOEBA if path is None else path
-    text = read_user_text(path)
+    text = read_user_text(path).text
     readings = {separator: _rows(text, separator, path) for separator in _SEPARATORS if separator in text}
     if not readings:
         line = next(number for number, content in enumerate(text.split("\n"), 1) if content.strip())

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from grader.columns import width as display_width
@@ -134,8 +135,8 @@ def heatmaps(
 
 
 @shown
-def expected_and_yours(expected: Any, yours: Any) -> Figure:
-    """Draw the matrix that a check expected, the student's, and the difference."""
+def expected_and_yours(expected: Any, yours: Any, name: str = "", cited: tuple[int, int] | None = None) -> Figure:
+    """Draw the matrix that a check expected, the student's, and the difference. `cited` gets a frame."""
     expected, yours = as_array(expected), as_array(yours)
     figure, axes = plt.subplots(1, 3, figsize=(9.5, 2.8))
     for ax, title, array in zip(axes, (_("expected"), _("yours")), (expected, yours), strict=False):
@@ -145,6 +146,10 @@ def expected_and_yours(expected: Any, yours: Any) -> Figure:
     difference = yours - expected
     figure.colorbar(_draw_matrix(axes[2], difference, [difference, -difference]), ax=axes[2])
     axes[2].set(title=_("yours − expected"), xlabel=_("column"), ylabel=_("row"))
+    if cited:
+        figure.suptitle(name)
+        for ax in axes:
+            ax.add_patch(Rectangle((cited[1] - 0.5, cited[0] - 0.5), 1, 1, fill=False, linewidth=2, edgecolor="black"))
     return figure
 
 

@@ -3,22 +3,16 @@
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from grader.lessons.text import next_token_batch
+from grader.lessons.text import next_token_loss
 from grader.lessons.tracing import weights_of
 from grader.lessons.training import History, train
 
 
 def train_on_text(model: nn.Module, ids: Tensor, length: int, steps: int, label: str) -> History:
     """Train `model` to predict the next token, on batches of 16 windows cut from `ids`."""
-
-    def batch_loss() -> Tensor:
-        inputs, labels = next_token_batch(ids, batch_size=16, context=length)
-        return F.cross_entropy(model(inputs).flatten(0, 1), labels.flatten())
-
-    return train(model, batch_loss, steps, lr=3e-3, label=label)
+    return train(model, lambda: next_token_loss(model, ids, 16, length), steps, lr=3e-3, label=label)
 
 
 @torch.no_grad()

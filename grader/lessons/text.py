@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from grader.errors import GraderError
 from grader.language import _
@@ -15,7 +16,7 @@ SHAKESPEARE = Path(__file__).resolve().parent / "data" / "shakespeare.txt"
 
 def load_text(path: str | Path | None = None) -> str:
     """Return five plays by Shakespeare, or the text in the file at `path`."""
-    return read_user_text(SHAKESPEARE if path is None else path)
+    return read_user_text(SHAKESPEARE if path is None else path).text
 
 
 def next_token_batch(
@@ -36,6 +37,12 @@ def next_token_batch(
     starts = torch.randint(len(ids) - context, (batch_size, 1), generator=generator)
     places = (starts + torch.arange(context)).to(ids.device)
     return ids[places], ids[places + 1]
+
+
+def next_token_loss(model: nn.Module, ids: Tensor, batch_size: int, context: int) -> Tensor:
+    """Return the mean cross-entropy of a model's guesses at the next token, on a new batch cut from `ids`."""
+    inputs, labels = next_token_batch(ids, batch_size, context)
+    return F.cross_entropy(model(inputs).flatten(0, 1), labels.flatten())
 
 
 def frequency_loss(ids: Tensor | Sequence[int]) -> float:

@@ -32,6 +32,7 @@ def test_marks_comments_and_overrides_reach_scores_feedback_and_exports(course, 
     shown = [{"image/png": plot()}, {"text/html": SCRIPT}, {"image/png": f'">{SCRIPT}'}]
     experiment["outputs"] = [{"output_type": "display_data", "metadata": {}, "data": data} for data in shown]
     save(notebook, course.parent / "in" / "ann" / "hw.ipynb")
+    (course.parent / "in" / "ann" / "final.ipynb").write_text("{")
     grade(course)
 
     with serving("mark", "--course", course, cwd=course.parent) as (address, server):
@@ -41,6 +42,7 @@ def test_marks_comments_and_overrides_reach_scores_feedback_and_exports(course, 
         page.get_by_role("link", name="Submission #1").click()
         expect(page.get_by_text(f"It peeks. {SCRIPT}")).to_be_visible()
         expect(page.get_by_text("defeats the causal mask")).to_be_visible()
+        expect(page.get_by_text("ann/final.ipynb could not be read")).to_be_visible()
         assert 321 in page.evaluate("[...document.images].map(image => image.naturalWidth)")
         page.wait_for_function("window.formgrader?.grades?.loaded && formgrader.comments?.loaded")
         enter(page, WRITTEN, "1.5")
@@ -51,6 +53,7 @@ def test_marks_comments_and_overrides_reach_scores_feedback_and_exports(course, 
         assert server.wait() == 0
 
     assert points(course, "ann") == 4.5 and statuses(course, "ann")[WRITTEN] == "marked"
+    run("grader", "settle", "unreadable", "--accept", "--course", course)
     run("grader", "export", "out.csv", "--course", course, cwd=course.parent)
     assert table(course.parent / "out.csv")[0]["total"] == "4.5"
 

@@ -6,10 +6,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from grader.exercises import LESSONS
 from grader.language import LANGUAGES
 from tests.browser.test_studying import open_lesson
-from tests.support import serving
+from tests.support import LESSONS, serving
 
 PROSE = """() => [...document.querySelectorAll('.jp-MarkdownOutput')].map(cell => {
     const copy = cell.cloneNode(true);

@@ -1,23 +1,26 @@
 """Every way of installing, each into a new environment outside the checkout. They install what is committed."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 from grader.authoring.samples import save
-from grader.course.packaging import requirements
-from tests.support import NORM, ROOT, points, run, solved, without_experiments, wrong_answer
-from tests.test_gradescope import submit, unpack_autograder
+from grader.course.handout.packaging import requirements
+from tests.course.test_gradescope import submit, unpack_autograder
+from tests.support import LESSONS, NORM, ROOT, code_cell, points, run, solved, without_experiments, wrong_answer
 
 PINNED = ("--constraint", ROOT / "constraints.txt")
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-[TORCH] = [line for line in requirements(()) if line.startswith("torch")]
+[TORCH] = [line for line in requirements("students") if line.startswith("torch")]
 OLDEST_TORCH = TORCH.removeprefix("torch>=").partition(",")[0]
 
 
@@ -35,10 +38,11 @@ def clone(home):
     return home / "clone"
 
 
-def call(*command, cwd, env=(), user=None, status=0):
+def call(*command, cwd, env=(), user=None, status=0, typed=""):
     outside = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONUTF8")}
     outside["PATH"] = os.pathsep.join(p for p in outside["PATH"].split(os.pathsep) if not p.startswith(str(ROOT)))
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=outside | dict(env), user=user, capture_output=True)
+    how = {"cwd": cwd, "env": outside | dict(env), "user": user, "input": typed.encode()}
+    done = subprocess.run(list(map(str, command)), capture_output=True, **how)
     said = (done.stdout + done.stderr).decode(errors="replace")
     assert done.returncode == status, said
     return said
@@ -79,12 +83,32 @@ def teach(programs, home, **how):
     assert (points(home / "course", "山田 太郎"), points(home / "course", "Zoë")) == (5, 2)
 
 
+def write_a_lesson(programs, home, **how):
+    def installed():
+        files = (path for path in programs.parent.glob("lib/*/site-packages/grader/**/*") if path.is_file())
+        return {path: path.read_bytes() for path in files if path.suffix != ".pyc"}
+
+    before = installed()
+    for command in (["init"], ["new", "50_mine"], ["build"], ["handout", "out", "--lessons", "50"]):
+        call(programs / "grader", *command, "--course", "own", cwd=home, **how)
+    blank = (home / "out/notebooks/50_mine.ipynb").read_text(encoding="utf-8")
+    for student, result in (("right", "mean"), ("wrong", "sum")):
+        (home / "in" / student).mkdir(parents=True)
+        filled = blank.replace("raise NotImplementedError()", f"return (target - predicted).square().{result}()")
+        (home / "in" / student / "50_mine.ipynb").write_text(filled, encoding="utf-8")
+    call(programs / "grader", "grade", "in", "--course", "own", cwd=home, **how)
+    assert [points(home / "own", student, "50_mine") for student in ("right", "wrong")] == [2, 0]
+    assert "sum-instead-of-mean" in (home / "own/scores.csv").read_text(encoding="utf-8")
+    assert before and installed() == before
+
+
 def test_the_wheel_in_an_ascii_locale(home, clone):
     call(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", home, clone, cwd=home)
     shutil.rmtree(clone)
     programs = new_venv(home, *PINNED, *home.glob("*.whl"))
     study(programs, home, env=ASCII_LOCALE)
     teach(programs, home, env=ASCII_LOCALE)
+    write_a_lesson(programs, home, env=ASCII_LOCALE)
 
 
 def test_from_git_with_the_newest_of_everything(home):
@@ -121,7 +145,7 @@ def test_the_handout_alone_as_its_readme_says(home):
     run("grader", "handout", home / "week 1.zip", "--lessons", "0-7")
     shutil.unpack_archive(home / "week 1.zip", home)
     folder = home / "week 1"
-    programs = new_venv(home, "--constraint", "constraints.txt", "--editable", ".[pretrained]", cwd=folder)
+    programs = new_venv(home, "--constraint", "constraints.txt", "--editable", ".[lab,pretrained]", cwd=folder)
     study(programs, folder)
     run("grader", "handout", home / "week 2.zip", "--lessons", "8", "--stand-ins", "0-7")
     call(programs / "grader", "update", home / "week 2.zip", cwd=folder)
@@ -130,12 +154,57 @@ def test_the_handout_alone_as_its_readme_says(home):
     call(programs / "grader", "check", cwd=folder)
 
 
-def test_the_handouts_zip_as_colab_installs_it(home):
-    run("grader", "handout", home / "week 1.zip", "--lessons", "7")
-    study(new_venv(home, *PINNED, "./week 1.zip[pretrained]"), home)
+COLAB = """
+    ipywidgets==7.7.1 ipython==7.34.0 ipykernel==6.17.1 notebook==6.5.7 jupyter-client==7.4.9 traitlets==5.7.1
+    numpy==2.0.2 matplotlib==3.10.0 psutil==5.9.5 rich==13.9.4 beautifulsoup4==4.13.5 typer platformdirs tqdm
+    safetensors charset-normalizer huggingface-hub tokenizers<1 nbclient setuptools
+""".split()  # noqa: SIM905
+ON_COLAB = """
+import nbformat, sys
+from nbclient import NotebookClient
+notebook = nbformat.read(sys.stdin, 4)
+NotebookClient(notebook, timeout=900, allow_errors=True).execute()
+for out in (out for cell in notebook.cells for out in cell.get("outputs", [])):
+    print(out.get("ename", out.get("name")), out.get("text") or out.get("evalue") or out["data"].get("text/plain"))
+"""
 
 
-def test_gradescopes_setup_and_run(home):
+@pytest.mark.parametrize("way", ["handout", "whole course"])
+def test_colabs_own_packages_stay_and_a_lesson_runs(home, way):
+    lesson, programs = "02_attention", new_venv(home, *COLAB, f"torch=={version('torch').partition('+')[0]}")
+    before = set(call(programs / "pip", "freeze", cwd=home).splitlines())
+    if way == "handout":
+        run("grader", "handout", home / "week 1.zip", "--lessons", "2", "--solutions", "2")
+        call(programs / "pip", "install", "./week 1.zip[pretrained]", cwd=home)
+    else:
+        call(programs / "pip", "install", "--no-deps", f"git+file://localhost{ROOT.resolve()}", cwd=home)
+        call(programs / "pip", "install", "einops", "matplotlib-fontja", "sacrebleu", cwd=home)
+    assert before <= set(call(programs / "pip", "freeze", cwd=home).splitlines())
+    notebook = solved(lesson)
+    slide = "from ipywidgets import Widget\nfor it in list(Widget.widgets.values()):\n"
+    slide += "    if type(it).__name__.endswith('Slider'): it.value = it.max; print('moved')"
+    more = [slide, 'solution("softmax")', "from grader import progress\nprogress()"]
+    notebook["cells"] += [code_cell(source) | {"id": f"more-{n}"} for n, source in enumerate(more)]
+    # The open notebook is not on disk there.
+    how = {"env": {"PYTHONUTF8": "1", "GRADER_STRICT": "1"}, "typed": json.dumps(notebook)}
+    said = call(programs / "python", "-c", ON_COLAB, cwd=home, **how)
+    count = len(LESSONS[lesson])
+    assert said.count("✓") == count and not re.search(r"(?m)^(\w*Error|stderr|CheckFailed) ", said), said
+    assert "moved" in said and "worked solution" in said and f" {count}/{count} " in said
+
+
+@pytest.mark.parametrize("system", ["this", "Ubuntu 22.04"])
+def test_gradescopes_setup_and_run(home, system):
     root, _ = unpack_autograder(home)
-    call("bash", root / "source" / "setup.sh", cwd="/", env={"TORCH_INDEX": os.environ.get("TORCH_INDEX", "")})
+    env = {"TORCH_INDEX": os.environ.get("TORCH_INDEX", "")}
+    if system != "this":
+        # Python 3.10, beside a python3.11 that says it is a release candidate.
+        programs = new_conda(home, "--channel", "conda-forge", "python=3.10", "pip")
+        fake = 'import sys; sys.version_info = (3, 11, 0, "candidate", 1); exec(sys.argv[2])'
+        (programs / "python3.11").write_text(f"#!/bin/sh\nexec {sys.executable} -c '{fake}' \"$@\"\n")
+        (programs / "python3.11").chmod(0o755)
+        (programs / "python3.12").symlink_to("/bin/false")
+        env["PATH"] = f"{programs}:/usr/bin:/bin"
+    assert "The autograder works" in call("bash", root / "source" / "setup.sh", cwd="/", env=env)
+    assert (root / "source" / "python").exists() == (system != "this")
     assert submit(root, {"mine.ipynb": solved()})["score"] == 5

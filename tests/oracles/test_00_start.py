@@ -1,12 +1,10 @@
 import numpy as np
 import torch
 
-from grader.checking.in_process import observe_here
-from grader.checking.judge import judge
-from grader.checking.reference import public_reference
-from grader.exercises import EXERCISES
+from grader.checking.judge.decide import judge
+from grader.checking.observe.in_process import observe_here
 from grader.paths import SOLUTIONS
-from tests.support import solution
+from tests.support import EXERCISES, public_reference, solution
 
 
 def test_count_vectors_counts_the_tokens_of_all_sentences():

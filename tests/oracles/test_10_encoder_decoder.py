@@ -132,7 +132,9 @@ def test_corpus_encodes_pads_and_decodes():
     ids = corpus.target.encode(["Yes, it's a cat.", "A dog"])
     assert corpus.target.decode(ids) == ["yes, it's a cat.", "a <unk>"]
     assert ids[1, 2:].tolist() == [UNK, EOS, PAD, PAD, PAD, PAD]
-    assert all((side != PAD).all() for side in corpus.batch(1))
+    torch.manual_seed(0)
+    uneven = Corpus([("猫です。", "Yes."), ("はい", "It’s a cat.")], [])
+    assert {tuple(side.shape[1] for side in uneven.batch(1)) for _ in range(20)} == {(6, 4), (4, 6)}
     assert split_text("Tomは２０歳") == ["tom", "は", "20", "歳"]
 
 
@@ -145,7 +147,8 @@ def test_tatoeba_is_small_and_its_split_shares_no_source():
     pairs = load_pairs()
     assert len(pairs) == TATOEBA.read_bytes().count(b"\n") - 1 > 20_000
     assert TATOEBA.stat().st_size <= 1_800_000
-    train, test = hold_out(pairs, 500)
+    # No source is there twice, so any split of the file as it is would do.
+    train, test = hold_out([*pairs, *((source, "again") for source, _ in pairs)], 500)
     assert len(test) == 500 and not {source for source, _ in train} & {source for source, _ in test}
 
 

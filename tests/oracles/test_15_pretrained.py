@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
 
-from grader.checking.stand_ins import read_percent_file
+from grader.checking.extract.stand_ins import read_percent_file
 from grader.lessons import checkpoints
 from grader.paths import SOLUTIONS
 from tests.support import solution

@@ -2,8 +2,8 @@
 
 import re
 
-from grader.authoring.build import execute
-from grader.authoring.source import read_lesson
+from grader.authoring.executing import execute
+from tests.support import CATALOGUE, read_lesson
 
 LESSON = "15_pretrained"
 
@@ -15,7 +15,7 @@ def test_the_solution_runs_once_the_student_agrees():
     for cell in asking:
         cell.source = cell.source.replace("download=False", "download=True")
     # An error, a failed check or a failed claim raises here.
-    cells = execute(notebook, LESSON).cells
+    cells = execute(notebook, CATALOGUE.lessons[LESSON]).cells
     printed = "".join(output.get("text", "") for cell in cells for output in cell.get("outputs", []))
     assert not re.search("waits for|will wait|the course's", printed), printed
     assert "All 63 steps agree" in printed and "All 153 steps agree" in printed

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-# The kinds of message. In a lesson's catalogue, the kind is gettext's context.
+# The kinds of message. In a lesson's po, the kind is gettext's context.
 PACKAGE = ""
 PROSE = "markdown"
 COMMENT = "comment"

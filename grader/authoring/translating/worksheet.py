@@ -8,44 +8,43 @@ import difflib
 import hashlib
 import re
 
-from grader.authoring.translating.catalogue import Catalogue
 from grader.authoring.translating.message import PROSE, Message
-from grader.authoring.translating.shelf import Shelf
+from grader.authoring.translating.po_file import PoFile
+from grader.authoring.translating.translations import Translations
 from grader.authoring.translating.validate import mismatch
 from grader.errors import GraderError
-from grader.exercises import LESSONS
 
 KEEP = "="
 
 
 class Worksheet:
-    def __init__(self, shelf: Shelf, part: str) -> None:
-        self._shelf, self._part = shelf, part
-        entries = [(catalogue, message) for catalogue in shelf.of(part) for message in catalogue.messages]
+    def __init__(self, translations: Translations, part: str) -> None:
+        self._translations, self._part = translations, part
+        entries = [(po, message) for po in translations.of(part) for message in po.messages]
         self._entries = dict(enumerate(entries, 1))
         stamp = hashlib.sha256(repr([(m.kind, m.english) for _, m in entries]).encode()).hexdigest()[:6]
         self.header = f"@@ {part} {stamp}"
-        if part in LESSONS:
-            self._borrow_headings(shelf.cells(part))
+        if part in translations.lessons:
+            self._borrow_headings(translations.cells(part))
 
-    def _borrow_headings(self, cells: Catalogue) -> None:
+    def _borrow_headings(self, cells: PoFile) -> None:
         """Take "Summary", "Hint 1" and the like from the lessons that have them already."""
         headings = [m for m in cells.pending() if m.kind == PROSE and m.english.startswith(("#", "<"))]
         for path in sorted(cells.path.parent.glob("*.po")) if headings else ():
-            other = Catalogue.read(path, cells.language, []).translations
+            other = PoFile.read(path, cells.language, []).translations
             cells.translations = {m: other[m] for m in headings if m in other} | cells.translations
 
     def pending(self) -> list[int]:
-        return [number for number, (catalogue, message) in self._entries.items() if catalogue.problem(message)]
+        return [number for number, (po, message) in self._entries.items() if po.problem(message)]
 
     def text(self, everything: bool = False) -> str:
         """Return the messages that need work. With `everything`, all of them, each with its translation."""
         lines, last_hint = [self.header], ""
         for number in self._entries if everything else self.pending():
-            catalogue, message = self._entries[number]
+            po, message = self._entries[number]
             hint = message.hint or message.kind
             lines += [f"@: {hint}"] if hint != last_hint else []
-            lines += [f"@{number} {message.english.strip()}", *_history(catalogue, message)]
+            lines += [f"@{number} {message.english.strip()}", *_history(po, message)]
             last_hint = hint
         return "\n".join(lines)
 
@@ -67,22 +66,22 @@ class Worksheet:
     def _take_one(self, number: int, given: str) -> str:
         if number not in self._entries:
             return "is the number of no message"
-        catalogue, message = self._entries[number]
+        po, message = self._entries[number]
         english = message.english.strip()
         if not given or given == english:
             return f"is not translated: write {KEEP} to keep the English"
         # Spaces and line breaks around a message are layout, and a worksheet does not show them.
         translation = message.english if given == KEEP else message.english.replace(english, given)
         if not (problem := mismatch(message, translation)):
-            catalogue.translations[message] = translation
+            po.translations[message] = translation
         return problem
 
 
-def _history(catalogue: Catalogue, message: Message) -> list[str]:
-    if message in catalogue.translations:
-        notes = {"now": catalogue.translations[message], "which": catalogue.problem(message)}
+def _history(po: PoFile, message: Message) -> list[str]:
+    if message in po.translations:
+        notes = {"now": po.translations[message], "which": po.problem(message)}
     else:
-        former = {old.english: catalogue.translations[old] for old in catalogue.unused() if old.kind == message.kind}
+        former = {old.english: po.translations[old] for old in po.unused() if old.kind == message.kind}
         close = difflib.get_close_matches(message.english, former, n=1, cutoff=0.5)
         notes = {"was": close[0], "then": former[close[0]]} if close else {}
     return [f"@: {label}: {text.strip()}" for label, text in notes.items() if text]

@@ -1,122 +1,128 @@
 """Which file counts, for each student and lesson, and why each other one does not."""
 
-import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from grader.checking.notebook_file import NotANotebook, read_cells
-from grader.checking.which_lesson import lesson_of
-from grader.course.assignment import Assignment
-from grader.course.handin import HandIn
-from grader.course.intake.students import Owner, copy_number, owners
+from grader.checking.extract.notebook_file import read_cells
+from grader.course.intake.entries import Entry, keep_known_students, read_entries
+from grader.course.intake.handin import HandIn
+from grader.course.intake.loose_names import copy_number
+from grader.course.intake.students import is_notebook_name
 from grader.course.intake.walk import File
-from grader.course.notes import doubt
+from grader.course.lms.names import CANVAS
+from grader.course.store.arrival import Concern
+from grader.course.store.assignment import Assignment
+from grader.course.store.records import Record
+
+_BACKUPS = ".ipynb_checkpoints"
+# What lies beside the hand-ins in an instructor's folder, or in a download.
+_NOT_WORK = re.compile(r".*\.(csv|tsv|xlsx?|txt|md|toml|json|log|db)|index\.html?", re.IGNORECASE)
+_Key = tuple[str, str]
 
 
-@dataclass
-class Entry:
-    """A row of the report."""
-
-    file: File
-    student: str
-    lesson: str = ""
-    # "pending" until it is "graded", "unchanged" or an "error"; or "superseded", "unreadable" or "ignored".
-    outcome: str = "pending"
-    notes: list[str] = field(default_factory=list)
-    # Whether this unreadable file is all that the student has for the lesson.
-    stands_for_hand_in: bool = False
-    # When it was handed in, in ISO form, and whether the LMS calls that late, as far as its name says.
-    time: str = ""
-    late: bool | None = None
-
-
-@dataclass
-class _Candidate:
-    entry: Entry
-    received: int
-    attempted: int
-    content: bytes
-
-    def firm_rank(self) -> tuple[bool, bool, int]:
-        return self.attempted > 0, ".ipynb_checkpoints" not in self.entry.file.parts, self.received
-
-    def rank(self) -> tuple[object, ...]:
-        file = self.entry.file
-        return *self.firm_rank(), self.attempted, copy_number(file.parts[-1]), file.name
-
-
-def choose(files: Sequence[File], root: Path, assignments: Sequence[Assignment]) -> list[Entry]:
-    entries = []
-    rivals: dict[tuple[str, str], list[_Candidate]] = defaultdict(list)
-    for file, owner in zip(files, owners(files, root, [a.name for a in assignments]), strict=True):
-        entry = Entry(file, owner.student, time=owner.time, late=owner.late)
-        entries.append(entry)
-        if candidate := _inspect(entry, owner, assignments):
-            rivals[entry.student, entry.lesson].append(candidate)
-    for candidates in rivals.values():
-        _settle(candidates)
-    _place_unreadable([entry for entry in entries if entry.outcome == "unreadable"], set(rivals), assignments)
+def choose(
+    files: Sequence[File],
+    root: Path,
+    assignments: Sequence[Assignment],
+    stored: Sequence[Record] = (),
+    student: str = "",
+) -> list[Entry]:
+    """`stored` are the course's hand-ins so far. `student` is given where all files are one student's."""
+    entries, by_name = read_entries(files, root, assignments, student), {each.name: each for each in assignments}
+    unreadable = [entry for entry in entries if entry.outcome == "unreadable"]
+    readable = [entry for entry in entries if entry.outcome == "pending"]
+    lessons = sorted({entry.lesson for entry in readable})
+    for entry in unreadable:
+        entry.lesson = _lesson_meant(entry, by_name, lessons or {record.lesson for record in stored})
+    keep_known_students(entries, stored, list(by_name))
+    rivals: dict[_Key, list[Entry]] = defaultdict(list)
+    for entry in readable:
+        rivals[entry.student, entry.lesson].append(entry)
+    counted = {key: _settle(own, by_name[key[1]]) for key, own in rivals.items()}
+    students = {student for student, _ in counted}
+    # A student's notebook, though damaged, stands for the hand-in before their PDF does.
+    for entry in sorted(unreadable, key=lambda entry: (not _is_meant_as_work(entry), -entry.order)):
+        _place(entry, counted, lessons, entry.student in students)
     return entries
 
 
-def _inspect(entry: Entry, owner: Owner, assignments: Sequence[Assignment]) -> _Candidate | None:
-    if owner.is_receipt:
-        entry.outcome, entry.notes = "ignored", ["it is Blackboard's receipt"]
-        return None
-    try:
-        if entry.file.refused:
-            raise NotANotebook(entry.file.name, entry.file.refused)
-        cells = read_cells(entry.file.path)
-    except NotANotebook as error:
-        entry.outcome, entry.notes = "unreadable", [error.cause]
-        return None
-    lesson = lesson_of(cells)
-    assignment = next((assignment for assignment in assignments if assignment.name == lesson), None)
-    if assignment is None:
-        entry.outcome, entry.notes = "unreadable", ["it is a notebook, but holds no exercise of this course"]
-        return None
-    entry.lesson, entry.notes = assignment.name, [owner.note] if owner.note else []
-    if not entry.file.name.endswith(f"{assignment.name}.ipynb"):
-        entry.notes.append("known by its content, not its name")
-    content = hashlib.sha256("\0".join(cell.source for cell in cells).encode()).digest()
-    return _Candidate(entry, owner.received, HandIn(assignment, cells).attempted(), content)
+def _settle(candidates: list[Entry], assignment: Assignment) -> Entry:
+    if len(candidates) == 1:
+        return candidates[0]
+    attempted = {e.digest: HandIn(assignment, read_cells(e.file.path)).attempted() for e in candidates}
 
+    def firm_rank(entry: Entry) -> tuple[bool, bool, int]:
+        return attempted[entry.digest] > 0, _BACKUPS not in entry.file.parts, entry.order
 
-def _settle(candidates: list[_Candidate]) -> None:
-    *others, best = sorted(candidates, key=_Candidate.rank)
-    for other in others:
+    def rank(entry: Entry) -> tuple[object, ...]:
+        return *firm_rank(entry), attempted[entry.digest], copy_number(entry.file.parts[-1]), entry.file.name
+
+    *others, best = sorted(candidates, key=rank)
+    # The same work sent twice was there at the first time.
+    best = min([best, *(e for e in others if e.content == best.content and e.time)], key=lambda entry: entry.order)
+    best.rivals = [entry for entry in candidates if entry is not best]
+    # Canvas numbers the files of one submission in turn, too.
+    is_canvas = bool(best.owner.by_lms and best.owner.by_lms.lms == CANVAS)
+    for other in best.rivals:
         if other.content == best.content:
             why = "has the same cells"
-        elif other.firm_rank() == best.firm_rank():
-            why = "was chosen by rule: most answers, then highest copy number, then last name"
-            best.entry.notes.append(doubt(f"{other.entry.file.name} is a different attempt, with no time to tell by"))
+        elif firm_rank(other) == firm_rank(best) or (is_canvas and firm_rank(other)[:2] == firm_rank(best)[:2]):
+            why = "was chosen by rule: highest upload number, most answers, highest copy number, last name"
+            says = f"{best.file.name} counts, but {other.file.name} is a different attempt, with no time to tell by"
+            best.concerns += [Concern("file", says, other.digest)] if attempted[other.digest] else []
         else:
             reasons = ("has answers", "is not an automatic backup", "was handed in later")
-            why = next(r for r, a, b in zip(reasons, best.firm_rank(), other.firm_rank(), strict=True) if a != b)
-        other.entry.outcome, other.entry.notes = "superseded", [f"{best.entry.file.name} counts: it {why}"]
-    if others:
-        best.entry.notes.append(f"this file counts, of {len(candidates)}")
+            ranks = zip(reasons, firm_rank(best), firm_rank(other), strict=True)
+            why = next((reason for reason, ours, theirs in ranks if ours != theirs), reasons[-1])
+        other.outcome, other.notes = "superseded", [f"{best.file.name} counts: it {why}"]
+    best.notes.append(f"this file counts, of {len(candidates)}")
+    return best
 
 
-def _place_unreadable(entries: list[Entry], graded: set[tuple[str, str]], assignments: Sequence[Assignment]) -> None:
-    """Find the lesson that each unreadable file was meant for: from its name, or as the only one of the batch."""
-    lessons, students = {lesson for _, lesson in graded}, {student for student, _ in graded}
-    covered = set(graded)
-    for entry in entries:
-        name = re.sub(r"[\W_]+", "_", entry.file.name.lower())
-        named = [assignment.name for assignment in assignments if assignment.name in name]
-        meant_as_work = ".ipynb" in entry.file.parts[-1].lower() or bool(entry.file.refused)
-        # Such as a roster lying beside the students' folders.
-        stray = entry.student in (entry.file.name, Path(entry.file.name).stem)
-        if named:
-            entry.lesson = named[-1]
-        elif len(lessons) == 1 and entry.student not in students and (meant_as_work or not stray):
-            [entry.lesson] = lessons
-        if entry.lesson and (entry.student, entry.lesson) not in covered:
-            entry.stands_for_hand_in = True
-            covered.add((entry.student, entry.lesson))
-        elif entry.student in students and not meant_as_work:
-            entry.outcome = "ignored"
+def _lesson_meant(entry: Entry, lessons: Collection[str], in_hand: Collection[str]) -> str:
+    """Find the lesson of an unreadable file: from its name, or as the only one that is being graded."""
+    name = re.sub(r"[\W_]+", "_", entry.file.name.lower())
+    if named := [lesson for lesson in lessons if lesson in name]:
+        return named[-1]
+    # Such as a syllabus lying beside the hand-ins.
+    may_be_stray = entry.owner.loose and not _is_meant_as_work(entry)
+    return next(iter(in_hand)) if len(in_hand) == 1 and not may_be_stray else ""
+
+
+def _is_meant_as_work(entry: Entry) -> bool:
+    return is_notebook_name(entry.file.parts[-1]) or bool(entry.file.refused)
+
+
+def _place(entry: Entry, counted: dict[_Key, Entry], lessons: Sequence[str], has_a_notebook: bool) -> None:
+    """Make sure that an unreadable file which may be somebody's work is not forgotten."""
+    student, is_work = entry.student, _is_meant_as_work(entry)
+    is_stray = entry.owner.loose and _NOT_WORK.fullmatch(entry.file.parts[-1])
+    lacking = [lesson for lesson in lessons if (student, lesson) not in counted]
+    if not entry.lesson and is_work and has_a_notebook and len(lacking) == 1:
+        [entry.lesson] = lacking
+    if is_stray and not is_work:
+        entry.outcome, entry.lesson = "ignored", ""
+    elif entry.lesson and (student, entry.lesson) not in counted:
+        entry.stands_for_hand_in, counted[student, entry.lesson] = True, entry
+    elif entry.lesson and entry.time and entry.order > (earlier := counted[student, entry.lesson]).order:
+        says = (
+            f"{earlier.file.name} counts, but the later attempt {entry.file.name} could not be read: {entry.notes[0]}"
+        )
+        earlier.concerns.append(Concern("unreadable", says))
+    elif (has_a_notebook or entry.lesson) and not is_work:
+        entry.outcome = "ignored"
+    elif not entry.lesson and (lacking or not has_a_notebook):
+        entry.could_be_for = lacking
+    elif _BACKUPS not in entry.file.parts and _may_be_the_hand_in(entry):
+        for lesson in [entry.lesson] if entry.lesson else lessons:
+            if (beside := counted[student, lesson]).outcome == "pending" and not entry.order < beside.order:
+                says = f"{beside.file.name} counts, but {entry.file.name} could not be read: {entry.notes[0]}"
+                beside.concerns.append(Concern("unreadable", says))
+
+
+def _may_be_the_hand_in(entry: Entry) -> bool:
+    """A whole notebook about something else, or a large data file, is no damaged hand-in."""
+    name = entry.file.parts[-1].lower()
+    return "no exercise" not in entry.notes[0] and (is_notebook_name(name) or name.endswith(".zip"))

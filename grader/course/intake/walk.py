@@ -1,25 +1,31 @@
 """Listing every file in a folder or an archive, with archives opened, within limits."""
 
 import errno
+import math
 import os
 import re
 import shutil
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-from grader.checking.notebook_file import MAX_NOTEBOOK_BYTES, read_cells
+from grader.checking.extract.notebook_file import MAX_NOTEBOOK_BYTES, read_cells
 from grader.errors import GraderError
+from grader.user_text import decode
 
 MAX_ARCHIVE_DEPTH = 4
 MAX_FOLDER_DEPTH = 20
 # For the whole of what is given, and for one archive inside it.
 MAX_UNPACKED_BYTES, MAX_INNER_BYTES = 20 * 2**30, 2**30
 MAX_FILES, MAX_INNER_FILES = 200_000, 50_000
+_MAX_LISTING_BYTES = 32 * 2**20
 _LITTER = re.compile(r"__MACOSX|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|\.git|\.?venv|__pycache__")
+# macOS writes UTF-8, and Windows its local code page.
+_NAME_ENCODINGS = ("utf_8", "cp932", "cp850")
 _DOCUMENTS = (".docx", ".xlsx", ".pptx", ".odt", ".pt", ".pth", ".npz")
 
 
@@ -36,13 +42,18 @@ class File:
         return "/".join(self.parts)
 
 
-def walk(root: Path, unpacked: Path, skip: Path) -> list[File]:
-    """List the files of a folder, an archive or one notebook. Archives are unpacked into `unpacked`."""
-    walker = _Walker(unpacked, skip)
+def walk(root: Path, unpacked: Path, skip: Path, encoding: str | None = None) -> list[File]:
+    """List the files of a folder, an archive or one notebook. Archives are unpacked into `unpacked`.
+
+    `encoding` is that of names which do not declare theirs. Without it, it is guessed.
+    """
+    walker = _Walker(unpacked, skip, encoding)
     if not root.exists():
         raise GraderError(f"{root} does not exist.")
     if root.is_dir():
-        files = list(walker.folder(root, ()))
+        files = list(islice(walker.folder(root, ()), MAX_FILES + 1))
+        if len(files) > MAX_FILES:
+            raise GraderError(f"{root} holds over {MAX_FILES:,} files. Give the folder of the hand-ins alone.")
     elif _is_archive(root, root.name):
         try:
             files = list(walker.archive(root, (), 1))
@@ -50,7 +61,7 @@ def walk(root: Path, unpacked: Path, skip: Path) -> list[File]:
             raise GraderError(f"{root} cannot be opened: {refusal}.") from refusal
     else:
         read_cells(root)
-        files = [File((_clean(root.name),), root)]
+        files = [File((_name_on_disk(root, encoding),), root)]
     if not files:
         raise GraderError(f"{root} holds no files to grade.")
     return files
@@ -61,8 +72,8 @@ class _Refused(Exception):
 
 
 class _Walker:
-    def __init__(self, unpacked: Path, skip: Path) -> None:
-        self._unpacked, self._skip = unpacked, skip
+    def __init__(self, unpacked: Path, skip: Path, encoding: str | None) -> None:
+        self._unpacked, self._skip, self._encoding = unpacked, skip, encoding
         self._count = 0
         # Bytes and files unpacked so far: in all, under (), and from each student's own archive.
         self._spent: dict[tuple[str, ...], tuple[int, int]] = {}
@@ -76,7 +87,7 @@ class _Walker:
             yield File(parts, path, f"the folder cannot be read ({error.strerror})")
             return
         for entry in entries:
-            inner = (*parts, _clean(entry.name))
+            inner = (*parts, _name_on_disk(entry, self._encoding))
             if _LITTER.fullmatch(entry.name) or entry.resolve() == self._skip:
                 continue
             # The instructor may link a student's folder in. A link inside one could point at the solutions.
@@ -103,11 +114,15 @@ class _Walker:
         if depth > MAX_ARCHIVE_DEPTH:
             raise _Refused(f"archives are nested over {MAX_ARCHIVE_DEPTH} deep")
         try:
+            if _size_of_listing(path) > _MAX_LISTING_BYTES:
+                raise _Refused(f"its list of files alone is over {_MAX_LISTING_BYTES // 2**20} MB")
             archive = zipfile.ZipFile(path)
         except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError) as error:
             raise _Refused("the zip archive is cut short or damaged") from error
         with archive:
-            named = [(member, _entry_parts(member)) for member in archive.infolist()]
+            if len(listed := archive.infolist()) > 2 * MAX_FILES:
+                raise _Refused(f"it holds over {MAX_FILES:,} files")
+            named = zip(listed, map(_entry_parts, _entry_names(listed, self._encoding)), strict=True)
             members = [(m, names) for m, names in named if names and not any(map(_LITTER.fullmatch, names))]
             self._spend(owner, sum(member.file_size for member, _ in members), len(members))
             for member, names in members:
@@ -138,6 +153,19 @@ def _is_archive(path: Path, name: str) -> bool:
         return False
 
 
+def _size_of_listing(path: Path) -> int:
+    """Read it from the archive's last record. Python loads the whole listing, at ten times that size."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 2**16 - 100))
+        tail = file.read()
+    if (large := tail.rfind(b"PK\x06\x06")) >= 0 and tail[large + 56 : large + 60] == b"PK\x06\x07":
+        return int.from_bytes(tail[large + 40 : large + 48], "little")
+    _, found, record = tail.rpartition(b"PK\x05\x06")
+    size = int.from_bytes(record[8:12], "little") if found else 0
+    # A size beyond the file's own is damage, which zipfile reports.
+    return size if size <= path.stat().st_size else 0
+
+
 def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, target: Path) -> str:
     """Write an entry to `target`, or return why not."""
     if member.flag_bits & 1:
@@ -159,30 +187,33 @@ def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, target: Path) ->
     return ""
 
 
-def _entry_parts(member: zipfile.ZipInfo) -> tuple[str, ...]:
+def _entry_names(members: Sequence[zipfile.ZipInfo], encoding: str | None) -> list[str]:
+    """Return the names of an archive's entries. Those that declare no encoding were all written in one."""
+    raw = {m.orig_filename: m.orig_filename.encode("cp437") for m in members if not m.flag_bits & 0x800}
+    decoded = dict(zip(raw, _decode_names(list(raw.values()), encoding), strict=True))
+    return [m.orig_filename if m.flag_bits & 0x800 else decoded[m.orig_filename] for m in members]
+
+
+def _decode_names(names: Sequence[bytes], encoding: str | None) -> list[str]:
+    # Each telling word once, or a lesson's file name in every folder would drown the students' names.
+    telling = b"/".join({part: None for name in names for part in name.split(b"/") if not part.isascii()})
+    guessed = decode(telling, _NAME_ENCODINGS, threshold=math.inf)
+    return [name.decode(encoding or (guessed.encoding if guessed else "cp850"), errors="replace") for name in names]
+
+
+def _entry_parts(name: str) -> tuple[str, ...]:
     """Return an entry's path as names; none for a folder."""
-    name = member.orig_filename
-    if not member.flag_bits & 0x800:
-        name = _decode_name(name.encode("cp437"))
     if name.endswith(("/", "\\")):
         return ()
-    return tuple(_clean(part) for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
+    return tuple(_composed(part) for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
 
 
-def _decode_name(raw: bytes) -> str:
-    """Decode a name that declares no encoding: macOS writes UTF-8, and Windows its local code page."""
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        japanese = raw.decode("cp932", errors="replace")
-    # An accented letter and the one after it can pass for one kanji, but that one stands among Latin letters.
-    kana_or_kanji = "[\u3000-\u30ff\u4e00-\u9fff]"
-    plausible = re.search(f"{kana_or_kanji}{{2}}|(?<![A-Za-z]){kana_or_kanji}(?![A-Za-z])", japanese)
-    return japanese if plausible and "\ufffd" not in japanese else raw.decode("cp850")
+def _name_on_disk(path: Path, encoding: str | None) -> str:
+    # Python passes on the bytes that it could not decode.
+    undecoded = re.search("[\udc80-\udcff]", path.name)
+    return _composed(_decode_names([os.fsencode(path.name)], encoding)[0] if undecoded else path.name)
 
 
-def _clean(name: str) -> str:
-    # macOS stores an accent apart from its letter, and Python passes on bytes that it could not decode.
-    if re.search("[\udc80-\udcff]", name):
-        name = _decode_name(os.fsencode(name))
+def _composed(name: str) -> str:
+    # macOS stores an accent apart from its letter.
     return unicodedata.normalize("NFC", name)

@@ -1,1 +1,1 @@
-"""Rosters and grade files of learning management systems."""
+"""How Canvas, Moodle, Blackboard and Brightspace write names, times and numbers."""

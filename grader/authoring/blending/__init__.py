@@ -1,0 +1,1 @@
+"""Making the blends of an exercise: see `grader.checking.judge.blends`."""

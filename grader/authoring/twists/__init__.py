@@ -1,0 +1,1 @@
+"""Deriving twists from an exercise's cases. `grader.contract.twists` lists their kinds."""

@@ -1,0 +1,1 @@
+"""The three steps as a running notebook uses them."""

@@ -1,0 +1,100 @@
+"""The commands that list doubts and settle them."""
+
+import getpass
+from contextlib import suppress
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from grader.catalogue.contents import select_lessons
+from grader.course.options import Folder, Lessons, batch_for
+from grader.errors import GraderError
+
+if TYPE_CHECKING:
+    from grader.course.store.decisions import Decision
+
+_HOW = {
+    "student": "--student NAME (once for each member of a group)",
+    "nobody": "--nobody (leave this hand-in out)",
+    "file": "--file NAME",
+    "time": '--time "2027-04-18 09:00"',
+    "points": "--points N|auto",
+    "accept": "--accept (it stands as it is)",
+}
+
+
+def doubts(
+    course: Folder,
+    lessons: Lessons = "",
+    settled: Annotated[bool, typer.Option("--settled", metavar="", help="List the decisions so far instead.")] = False,
+) -> None:
+    """List what makes grades uncertain, and how to settle each. Exports hold those grades back."""
+    from grader.course.reports.publish import refresh
+    from grader.course.reports.terminal import doubt_line, say
+    from grader.course.store.folder import Course
+
+    results = refresh(store := Course.existing(course))
+    chosen = select_lessons(lessons, store.assignments)
+    if settled:
+        say([_line(each) for each in results.decisions.all if not chosen or each.lesson in chosen] or ["No decisions."])
+        return
+    found = [doubt for doubt in results.doubts if not chosen or doubt.lesson in ("", *chosen)]
+    for kind, group in groupby(found, key=lambda doubt: doubt.kind):
+        alike = list(group)
+        for doubt in alike:
+            say([doubt_line(doubt), *(f"    could be: {choice}" for choice in doubt.choices)])
+        ways = dict.fromkeys(way for doubt in alike for way in doubt.ways)
+        whom = alike[0].id if len(alike) == 1 else f"ID, or for all {len(alike)}: grader settle {kind}"
+        say([f"  grader settle {whom}, with one of", *(f"      {_HOW[way]}" for way in ways), ""])
+    say([f"Doubts: {len(found)}." if found else "No doubts."])
+
+
+def settle(
+    names: Annotated[
+        list[str], typer.Argument(metavar="DOUBT...", help="Ids from `grader doubts`, or kinds for all alike.")
+    ],
+    course: Folder,
+    accept: Annotated[bool, typer.Option("--accept", metavar="", help="The grade stands as it is.")] = False,
+    student: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Whose it is: a name, an id or a group. Repeat it for several."),
+    ] = None,
+    nobody: Annotated[bool, typer.Option("--nobody", metavar="", help="The hand-in counts for nobody.")] = False,
+    file: Annotated[str, typer.Option(metavar="NAME", help="Grade this one of the student's files instead.")] = "",
+    time: Annotated[str, typer.Option(metavar="WHEN", help='When it was handed in: "2027-04-18 09:00".')] = "",
+    points: Annotated[str, typer.Option(metavar="N", help='Points for that answer. "auto" takes the mark away.')] = "",
+    undo: Annotated[bool, typer.Option("--undo", metavar="", help="Take the decision back.")] = False,
+    lessons: Lessons = "",
+    by: Annotated[str, typer.Option(metavar="NAME", help="Who decides. Default: your login.")] = "",
+) -> None:
+    """Decide a doubt, or all of a kind. The decision is kept with who and when, and can be undone."""
+    from grader.course.grading.settling import Settler
+    from grader.course.reports.publish import refresh
+    from grader.course.reports.terminal import say
+    from grader.course.store.folder import Course
+
+    flags = {"accept": accept, "nobody": nobody, "undo": undo}
+    given = {way: list[str]() for way, is_set in flags.items() if is_set} | ({"student": student} if student else {})
+    given |= {way: [value] for way, value in (("file", file), ("time", time), ("points", points)) if value}
+    if len(given) != 1:
+        raise GraderError("Give one of --accept, --student, --nobody, --file, --time, --points and --undo.")
+    [(way, values)], store = given.items(), Course.existing(course)
+    settler = Settler(store, by or _login(), lambda: batch_for(store, "cpu", None, None))
+    chosen = select_lessons(lessons, store.assignments)
+    done = settler.undo(names, chosen) if undo else settler.settle(names, chosen, way, values)
+    say([*map(_line, done), f"Doubts left: {len(refresh(store).doubts)}."])
+
+
+def _login() -> str:
+    # A container's user may have no name.
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    raise GraderError("Say who decides, with --by NAME.")
+
+
+def _line(decision: "Decision") -> str:
+    whose = ", ".join(filter(None, (decision.student, decision.lesson)))
+    how = " ".join([f"--{decision.way}", *decision.values])
+    undone = f"; undone by {decision.undone_by}, {decision.undone_when}" if decision.undone_when else ""
+    return f"{decision.id} {decision.kind}: {whose}: {decision.says}: {how}, by {decision.by}, {decision.when}{undone}"

@@ -1,0 +1,1 @@
+"""Grades as files for a spreadsheet, Canvas, Moodle or Brightspace."""

@@ -1,0 +1,1 @@
+"""From chosen files to stored results: hidden cases, workers, and saving."""

@@ -1,1 +1,0 @@
-"""The HTML pages: feedback for each student, and the class report."""

@@ -1,0 +1,1 @@
+"""The class list, and who on it made each hand-in."""

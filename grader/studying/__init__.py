@@ -1,0 +1,1 @@
+"""Beside the checks, what a student can ask for: a solution, a fresh answer cell, and handing in."""
