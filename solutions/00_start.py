@@ -698,8 +698,10 @@ progress()
 # **Rubric.**
 #
 # - 1 point: shape `(4,)` lines up with the last axis, so the entry gets the minimum and maximum of row `j`.
-# - 1 point: a test that exposes it, such as a matrix that is not square, or a comparison of values.
-# - Give half of the first point for "it broadcasts along the wrong axis" without saying which numbers meet.
+#   - 0.5 points: it says that broadcasting runs along the wrong axis, but not which numbers meet.
+# - 1 point: it suggests a test that exposes the bug.
+#
+# A matrix that is not square is one such test, and a comparison of values is another.
 
 # %% [markdown]
 # ## Next

@@ -578,8 +578,9 @@ if ready(TokenEmbedding):
 # **Rubric.**
 #
 # - 1 point: `black` and `white` are followed by the same words, so predicting the next word calls for similar rows.
+#   - 0.5 points: it says that `black` and `white` are both colours, but does not link this to training.
 # - 1 point: the row of `wolf` is never looked up, so it gets no gradient and keeps its starting values.
-# - Give half of a point for "both are colours" or "wolf is not in the text" without the link to training.
+#   - 0.5 points: it says that `wolf` is not in the text, but does not link this to training.
 
 # %% [markdown]
 # ## Next

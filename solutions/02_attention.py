@@ -700,8 +700,9 @@ if ready(scaled_dot_product_attention):
 # **Rubric.**
 #
 # - 1 point: for Ada, a score of 0 gives a positive weight, so future values enter the output.
-# - 1 point: for Ben, future keys stay in the denominator, so they change the remaining weights.
-# - Give half of a point for saying only that Ben's weights no longer sum to 1.
+# - 1 point: for Ben, future keys stay in the softmax's denominator, so they change the remaining weights.
+#   - 0.5 points: it says that Ben's weights no longer sum to 1, but does not explain whether a later token can affect
+#     the output.
 
 # %% [markdown]
 # ## Next

@@ -597,9 +597,12 @@ if ready(SinusoidalPositions, LearnedPositions, TokenEmbedding, scaled_dot_produ
 #
 # **Rubric.**
 #
-# - Half of a point: the fast pair repeats, with two positions about a whole number of turns apart (0 and 6, or 44).
-# - Half of a point: the slow pair hardly changes in a step, with two close positions.
-# - 1 point: fast pairs separate close positions and slow pairs distant ones, so each covers the other's weakness.
+# - 0.5 points: it says that the fast pair repeats, and names two positions about a whole number of turns apart.
+# - 0.5 points: it says that the slow pair hardly changes in a step, and names two close positions.
+# - 1 point: in the full table, fast pairs separate close positions and slow pairs distant ones, so each covers the
+#   other's weakness.
+#
+# For the fast pair, accept positions such as 0 and 6, or 0 and 44.
 
 # %% [markdown]
 # ## Next

@@ -551,10 +551,14 @@ if ready(MultiHeadAttention):
 #
 # **Rubric.**
 #
-# - Half a point: the projections come before the split, so each head reads all the input's features.
+# - 0.5 points: the projections come before the split, so each head reads all the input's features.
 # - 1 point: each head has its own attention weights, so a token can fetch from several places and keep the results
-#   apart, which one blend cannot do. Give half for "heads learn different things" with no mention of the weights.
-# - Half a point: each head gets narrower. Also accept that there are more attention weights to store.
+#   apart, unlike with one head.
+#   - 0.5 points: it says that heads learn different things, but not why one wide head could not do the same.
+# - 0.5 points: it names a real cost of having more heads.
+#
+# The expected cost is that each head gets narrower. Also accept that there are more attention weights to store. "Heads
+# learn different things" earns only 0.5 points if the answer does not mention the attention weights.
 
 # %% [markdown]
 # ## Next

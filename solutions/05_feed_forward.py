@@ -494,10 +494,10 @@ if ready(FeedForward, MultiHeadAttention):
 #
 # **Rubric.**
 #
-# - 1 point: two linear layers multiply out to one, of a size that does not depend on `d_ff`. Give half for "it
-#   becomes linear" with no reason why the width does not help.
-# - 1 point: the FFN sees each position alone, so without attention no context reaches a token, at any width. Give
-#   half for "it loses context" with no link to how the FFN works.
+# - 1 point: two linear layers multiply out to one, of a size that does not depend on `d_ff`.
+#   - 0.5 points: it says that the FFN becomes linear, but gives no reason why width does not help.
+# - 1 point: the FFN sees each position alone, so without attention no context reaches a token, at any width.
+#   - 0.5 points: it says that context is lost without attention, but does not link this to how the FFN works.
 
 # %% [markdown]
 # ## Next

@@ -493,9 +493,13 @@ if ready(Residual, gradient_norms):
 #
 # **Rubric.**
 #
-# - 1 point: a negative slope can shrink or cancel the gradient, with a correct example. Half without an example.
-# - 1 point: the skip paths give a term that passes through no weights; or, small slopes give factors near 1
-#   instead of near 0. Half for "the gradient flows better" with no reason.
+# - 1 point: it says that a negative slope can shrink or cancel the gradient, and gives a correct example.
+#   - 0.5 points: it says that a negative slope can shrink or cancel the gradient, but gives no example.
+# - 1 point: it gives a true reason why residual connections help the gradient through a deep stack.
+#   - 0.5 points: it says that the gradient flows better with residual connections, but gives no reason.
+#
+# Accept either of two reasons: the skip paths give a term that passes through no weights, or small slopes give factors
+# near 1 instead of near 0.
 
 # %% [markdown]
 # ## Next

@@ -318,8 +318,9 @@ if ready(LayerNorm):
 # **Rubric.**
 #
 # - 1 point: statistics taken over positions let later words affect earlier ones, which defeats the causal mask.
+#   - 0.5 points: it says that later words can affect earlier ones, but not which numbers are averaged together.
 # - 1 point: statistics taken over the batch make the output depend on other sentences, padding or batch size.
-# - Give half of a point for a reason that does not say which numbers are averaged together.
+#   - 0.5 points: it says that the output depends on the batch, but not which numbers are averaged together.
 
 # %% [markdown]
 # ## Next

@@ -699,10 +699,13 @@ if ready(PreLNBlock, CharTokenizer, TokenEmbedding, SinusoidalPositions, causal_
 # **Rubric.**
 #
 # - 0.5 points: 3.3 is the loss of guessing by frequency, so the predictions ignore the input.
-# - 0.75 points: too high an early learning rate, with a remedy (a lower rate, warm-up or Pre-LN).
-# - 0.75 points: missing or broken residual sums, with a test or remedy (such as measuring how alike the tokens are,
-#   or restoring the sums).
-# - Give 0.25 points for a cause without a test or remedy. Overfitting earns nothing: it gives a *low* training loss.
+# - 0.75 points: it names too high an early learning rate as a cause, and gives a remedy.
+#   - 0.25 points: it names too high an early learning rate as a cause, but gives no test or remedy.
+# - 0.75 points: it names missing or broken residual sums as a cause, and gives a test or a remedy.
+#   - 0.25 points: it names missing or broken residual sums as a cause, but gives no test or remedy.
+#
+# For the learning rate, accept a lower rate, warm-up or Pre-LN. For the residual sums, accept such things as measuring
+# how alike the tokens are, or restoring the sums. Overfitting earns nothing: it gives a *low* training loss.
 
 # %% [markdown]
 # ## Next

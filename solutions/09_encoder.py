@@ -627,10 +627,14 @@ if ready(Encoder, causal_mask, train_step):
 #
 # **Rubric.**
 #
-# - 1 point: the label is visible in the input, so the model copies it, and that fails when the next token is not
-#   there yet. Half if the failure in use is not explained.
-# - 1 point: BERT hides the token that it asks for, so looking both ways does not reveal the answer. Half for "BERT
-#   uses a mask" without saying that the token is gone from the input.
+# - 1 point: the label is visible in the input, so the model copies it, and that fails when the next token is not there
+#   yet.
+#   - 0.5 points: it says that the model copies the label from the input, but does not explain what happens when it
+#     continues a sentence.
+# - 1 point: BERT's input hides the token that it is asked for, so looking both ways does not reveal the answer.
+#   - 0.5 points: it says that BERT uses a mask, but not how that avoids the flaw.
+#
+# For the whole point on BERT, the answer must say that the token is gone from the input.
 
 # %% [markdown]
 # ## Next

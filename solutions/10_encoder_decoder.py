@@ -832,10 +832,12 @@ if ready(Transformer, shift_targets, sequence_loss, greedy_decode):
 #
 # **Rubric.**
 #
-# - 1 point: in training all inputs are known in advance and the causal mask hides the later ones, while in decoding
-#   each input is the previous output. Give half of it if either side is missing.
-# - 1 point: in decoding a mistake becomes input to later steps, which never happens under teacher forcing. Give half
-#   of it for saying only that a long sentence has more chances to hold a mistake.
+# - 1 point: in training all inputs are known and the causal mask hides the later ones, while in decoding each input is
+#   the previous output.
+#   - 0.5 points: it explains why training needs only one call, or why decoding needs many, but not both.
+# - 1 point: in decoding a mistake becomes input to later steps, which never happens under teacher forcing.
+#   - 0.5 points: it says that a long sentence has more chances to hold a mistake, but not why decoding does worse than
+#     teacher forcing.
 
 # %% [markdown]
 # ## Next

@@ -123,10 +123,10 @@ if ready(q1, MultiHeadAttention):
 #
 # **Rubric.**
 #
-# - 1 point: each word keeps its output vector, and the vectors move with the words. Give half of a point for
-#   "the same output" with no mention of the reordering.
-# - Half of a point: no step of the computation uses a position, or the sum over keys ignores their order.
-# - Half of a point: meaning that depends on order is lost unless positions are supplied.
+# - 1 point: when the words are reordered, each keeps its output vector, and the vectors move with the words.
+#   - 0.5 points: it says that the output is the same, but not exactly what stays and what changes.
+# - 0.5 points: no step of attention uses a position, or the sum over keys ignores their order.
+# - 0.5 points: meaning that depends on order is lost unless positions are supplied.
 
 # %% [markdown]
 # ### Self-check
@@ -243,10 +243,13 @@ if ready(q2):
 #
 # **Rubric.**
 #
-# - Half of a point: the variance of a score grows as $D_k$, or its standard deviation as $\sqrt{D_k}$.
-# - Half of a point: widely spread scores saturate the softmax. "It prevents overflow" does not earn this.
-# - Half of a point: a saturated softmax passes little gradient back to the scores.
-# - Half of a point: the root matches the standard deviation, whereas $D_k$ would shrink the scores too far.
+# - 0.5 points: the variance of a score grows as $D_k$, or its standard deviation as $\sqrt{D_k}$.
+# - 0.5 points: widely spread scores saturate the softmax.
+# - 0.5 points: a saturated softmax passes little gradient back to the scores.
+# - 0.5 points: the root is the right size to divide by, whereas $D_k$ would shrink the scores too far.
+#
+# "It prevents overflow" earns nothing for the step from the scores to the weights. For the last item, the answer must
+# say that the root matches the standard deviation.
 
 # %% [markdown]
 # ### Self-check
@@ -342,10 +345,12 @@ if ready(q3, MultiHeadAttention, split_heads):
 #
 # **Rubric.**
 #
-# - 1 point: 64 and 512, half of a point each.
-# - Half of a point: the heads' results are concatenated, not summed or averaged.
-# - Half of a point: the output projection is a learned mixture across heads. "It restores the width" does not earn
-#   this, since joining has already done so.
+# - 0.5 points: each head is 64 wide.
+# - 0.5 points: a token is 512 wide after the output projection.
+# - 0.5 points: the heads' results are concatenated, not summed or averaged.
+# - 0.5 points: the output projection is a learned mixture across heads.
+#
+# "It restores the width" does not earn the last item, since joining has already done so.
 
 # %% [markdown]
 # ### Self-check
@@ -516,10 +521,10 @@ if ready(q4, CharTokenizer, Encoder, causal_mask):
 #
 # **Rubric.**
 #
-# - 1 point: a position can read its own label in the input, so the loss is low through copying. Give half of a
-#   point for "it sees the future" with no link to the loss.
-# - Half of a point: later tokens are absent in writing, so what the model learned is of no use there.
-# - Half of a point: more text does not cure it, since this is a leak and not overfitting.
+# - 1 point: a position can read its own label in the input, so the loss is low through copying.
+#   - 0.5 points: it says that the model sees the future, but does not link this to the loss.
+# - 0.5 points: later tokens are absent when the model writes, so what it learned is of no use there.
+# - 0.5 points: more training text is no cure, since the trouble is a leak and not overfitting.
 
 # %% [markdown]
 # ### Self-check
@@ -619,12 +624,14 @@ if ready(q5, scaled_dot_product_attention):
 #
 # **Rubric.**
 #
-# - Half of a point: the query is the decoder's state, with a reason.
-# - Half of a point: the encoder's states are both the keys and the values, with a reason. Naming the weights
-#   $\alpha$ as keys or values does not earn this. Counting $W$ as part of the query or the key is fine.
-# - Half of a point: cross-attention (encoder-decoder attention).
-# - Half of a point: one true difference, such as a projection for the values, several heads, the scaled score, or
-#   all target positions at once in training.
+# - 0.5 points: it says that the decoder's state is the query, and gives a reason.
+# - 0.5 points: it says that the encoder's states are both the keys and the values, and gives a reason.
+# - 0.5 points: cross-attention (encoder-decoder attention) does the same job in the Transformer.
+# - 0.5 points: it gives one true way in which the Transformer's attention differs from seq2seq attention.
+#
+# Naming the weights $\alpha$ as keys or values does not earn the second item. Counting $W$ as part of the query or the
+# key is fine. True differences include a projection for the values, several heads, the scaled score, and all target
+# positions at once in training.
 
 # %% [markdown]
 # ### Self-check
@@ -729,11 +736,12 @@ if ready(q6, FeedForward):
 #
 # **Rubric.**
 #
-# - Half of a point: the same weights at every position, with one benefit (any length, a fixed number of
-#   parameters, or learning that carries over between positions).
-# - Half of a point: the RNN carries a state, and the FFN treats each position alone.
-# - Half of a point: the RNN must run in sequence, and the FFN can run in parallel.
-# - Half of a point: attention is what mixes positions in a Transformer.
+# - 0.5 points: it says that the FFN and the RNN each use the same weights at every position, and names one benefit.
+# - 0.5 points: the RNN carries a state, and the FFN treats each position alone.
+# - 0.5 points: the RNN must run in sequence, and the FFN can run in parallel.
+# - 0.5 points: attention is what mixes positions in a Transformer.
+#
+# As the benefit, accept any length, a fixed number of parameters, or learning that carries over between positions.
 
 # %% [markdown]
 # ### Self-check
@@ -846,10 +854,12 @@ if ready(q7, Encoder):
 #
 # **Rubric.**
 #
-# - Half of a point: a task of generation for GPT, and a task on a given text for BERT.
-# - Half of a point: GPT's causal mask and next-token training match writing from left to right.
-# - Half of a point: BERT's vectors use both sides, as recovering hidden tokens trains them to.
-# - Half of a point: one true limit of either on the other's task. "GPT cannot classify" does not earn this.
+# - 0.5 points: it names a task of generation for GPT, and a task on a given text for BERT.
+# - 0.5 points: GPT's causal mask and next-token training match writing from left to right.
+# - 0.5 points: BERT's vectors use the words on both sides, as recovering hidden tokens trains them to.
+# - 0.5 points: it gives one true limit of GPT or BERT on the other's task.
+#
+# "GPT cannot classify" does not earn the last item.
 
 # %% [markdown]
 # ### Self-check

@@ -953,11 +953,11 @@ if ready(MiniGPT, CharTokenizer, next_token_probs, generate):
 #
 # **Rubric.**
 #
-# - 1 point: with the causal mask, earlier keys and values do not depend on later tokens, while without it the new token
-#   changes the earlier tokens' vectors, and so their keys and values in later layers. Give half of it if either side is
-#   missing.
-# - 1 point: a query serves only its own position's output, which is not needed again, while each new query needs all the
-#   earlier keys and values.
+# - 1 point: under the causal mask, earlier keys and values ignore new tokens. Without it, earlier vectors change, and
+#   so do later layers' keys and values.
+#   - 0.5 points: it explains why the cache is exact in the GPT, or why it is not in the encoder, but not both.
+# - 1 point: a query serves only its own position's output, which is not needed again, while each new query needs all
+#   the earlier keys and values.
 
 # %% [markdown]
 # ## Next

@@ -732,11 +732,14 @@ if ready(split_budget):
 #
 # **Rubric.**
 #
-# - 1 point: the fit does not support so distant an extrapolation. Evidence: the run at width 128, two floors that fit
-#   about equally well, the effect of luck, or the narrow range of the six sizes.
-# - 1 point: the floor belongs to the recipe (steps, text, depth, window or learning rate), and not to the language.
-#   Evidence: experiment 3 or 4, a run with other settings, or the model of lesson 12.
-# - Give half of a point for a reason without evidence.
+# - 1 point: it says that the fit does not support so distant an extrapolation, and gives evidence from the lesson.
+#   - 0.5 points: it says that the fit does not support so distant an extrapolation, but gives no evidence.
+# - 1 point: it says that the floor belongs to the recipe and not to the language, and gives evidence from the lesson.
+#   - 0.5 points: it says that the floor belongs to the recipe and not to the language, but gives no evidence.
+#
+# As evidence against the extrapolation, accept the run at width 128, two floors that fit about equally well, the effect
+# of luck, or the narrow range of the six sizes. The recipe may be the steps, text, depth, window or learning rate. As
+# evidence for its effect, accept experiment 3 or 4, a run with other settings, or the model of lesson 12.
 
 # %% [markdown]
 # ## Next

@@ -904,11 +904,15 @@ print("positions 256 to 261, in bfloat16:", torch.arange(256, 262).to(torch.bflo
 #
 # **Rubric.**
 #
-# - Half of a point: both vectors turn by the same extra angle, and a dot product depends only on lengths and the angle between.
-# - 1 point: a longer text has distances, or a number of competing keys, that training never had. Give half of it for
-#   "the model has not seen such lengths" alone, and nothing for blaming new absolute positions.
-# - Half of a point: a change with its price, such as a window (no direct view of far tokens), ALiBi (new training, and far
-#   tokens count for little), or more training on long texts, with or without slower turns (computing time).
+# - 0.5 points: moving both tokens turns both vectors by the same extra angle, and a dot product depends only on lengths
+#   and the angle between.
+# - 1 point: a longer text has distances, or a number of competing keys, that training never had.
+#   - 0.5 points: it says that the model has not seen such lengths, but not why that matters.
+# - 0.5 points: it names a change that keeps the loss low on the long text, and says what that costs.
+#
+# Blaming new absolute positions earns nothing for the second item. Changes and their costs include a window (no direct
+# view of far tokens), ALiBi (new training, and far tokens count for little), and more training on long texts, with or
+# without slower turns (computing time).
 
 # %% [markdown]
 # ## Next

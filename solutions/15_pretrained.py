@@ -939,10 +939,15 @@ if ready(Llama, interleave_rows, generate) and at_hand(smol_files):
 #
 # **Rubric.**
 #
-# - 1 point: two mistakes that change no shape and are mild (the form of GELU, eps, a somewhat wrong rotary base), with
-#   the reason. Give half of it for one, or for mistakes that fit the shapes but would ruin the text.
-# - 1 point: compare numbers with the original on the same input, and look at the *first* step that differs. Give half
-#   of it for comparing only the logits.
+# - 1 point: it names two mild mistakes that change no shape, and says why they pass both tests.
+#   - 0.5 points: it names one mistake that passes both tests, but not a second.
+#   - 0.5 points: it names mistakes that fit the shapes, but they would not pass both tests.
+# - 1 point: it compares numbers with the original model's on the same input, and looks at the *first* step that
+#   differs.
+#   - 0.5 points: it compares the logits with the original model's, but does not say how to find the faulty part.
+#
+# Mild mistakes include the form of GELU, eps, and a somewhat wrong rotary base. Mistakes that fit the shapes but would
+# ruin the text earn 0.5 points.
 
 # %% [markdown]
 # ## Next

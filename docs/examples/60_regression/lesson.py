@@ -107,5 +107,6 @@ if ready(correlation):
 #
 # **Rubric.**
 #
-# - 1 point: says no, and gives the experiment as the counterexample.
-# - 1 point: says that the correlation measures a straight-line relation only.
+# - 1 point: it says that a correlation of 0 does not rule out dependence, and gives the experiment as the
+#   counterexample.
+# - 1 point: it says that the correlation measures a straight-line relation only.
