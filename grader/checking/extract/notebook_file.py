@@ -9,6 +9,7 @@ from typing import Any
 
 from bs4 import UnicodeDammit
 
+from grader.checking.extract.feedback_marks import BEGIN, without_feedback
 from grader.errors import GraderError
 from grader.language import ENGLISH, LANGUAGES, N_, _
 
@@ -84,7 +85,8 @@ def parse_cells(data: bytes, name: object) -> list[Cell]:
         raise NotANotebook(name, _("it has the old notebook format 3: open it in Jupyter, and save it again"))
     if not isinstance(notebook, dict) or not isinstance(notebook.get("cells"), list):
         raise NotANotebook(name, _("it is JSON, but has no cells"))
-    cells = [_cell(cell) for cell in notebook["cells"][: MAX_CELLS + 1] if isinstance(cell, dict)]
+    read = [(cell, cell_of(cell)) for cell in notebook["cells"][: MAX_CELLS + 1] if isinstance(cell, dict)]
+    cells = [cell for raw, cell in read if cell.source or BEGIN not in source_of(raw)]
     if len(notebook["cells"]) > MAX_CELLS or sum(map(len, code_of(cells))) > MAX_CODE_CHARACTERS:
         raise NotANotebook(
             name,
@@ -93,6 +95,11 @@ def parse_cells(data: bytes, name: object) -> list[Cell]:
             ),
         )
     return cells
+
+
+def notebook_json(data: bytes) -> dict[str, Any]:
+    """Return the whole of a readable notebook. A NaN, which JSON does not allow, becomes None."""
+    return dict(json.loads(_decode(data), parse_constant=lambda _name: None))
 
 
 def _decode(data: bytes) -> str:
@@ -112,9 +119,13 @@ def _why_not_json(data: bytes) -> str:
     return _("it is cut short or damaged") if start.startswith(b"{") else _("it is not in the .ipynb format")
 
 
-def _cell(cell: dict[str, Any]) -> Cell:
+def source_of(cell: dict[str, Any]) -> str:
     source = cell.get("source") or ""
-    text = "".join(map(str, source)) if isinstance(source, list) else str(source)
+    return "".join(map(str, source)) if isinstance(source, list) else str(source)
+
+
+def cell_of(cell: dict[str, Any]) -> Cell:
+    text = without_feedback(source_of(cell))
     text = _LONE_SURROGATE.sub("\ufffd", text).replace("\r\n", "\n").replace("\r", "\n")
     match cell:
         case {"metadata": {"nbgrader": {"grade_id": str(label)}}} | {"id": str(label)}:

@@ -1,35 +1,30 @@
 """What every export shares: each person's grade for a lesson, or the reason why there is none."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from grader.course.exports.excused import means_excused
+from grader.course.exports.holding import Holding
 from grader.course.lms.numbers import write_number
 from grader.course.reports.class_results import ClassResults
-from grader.course.roster.people import Person, Roster, plain
+from grader.course.roster.people import Person, Roster
 from grader.course.store.doubts import Doubt
 from grader.course.store.files import kept_cell
 from grader.course.store.records import Record
 
-HELD, EXCUSED = "held back", "excused"
-_EXCUSED = {"ex", "excused", "exempt", "exempted", "entschuldigt", "befreit", "免除"}
+EXCUSED = "excused"
 
 
 class Grades:
     def __init__(
         self, results: ClassResults, listed: Roster | None, lessons: Sequence[str], partial: bool, anyway: bool
     ) -> None:
-        """The rows are those of `listed`, or else the term's class.
-
-        With `partial`, a total counts though a written answer in it is not marked yet; with `anyway`, though in doubt.
-        """
+        """The rows are those of `listed`, or else the term's class."""
         self.results, self.lessons, self._listed = results, lessons, listed
-        self._partial, self._anyway = partial, anyway
+        self._holding = Holding(results, partial, anyway)
         self._records: dict[tuple[Person, str], Record] = {}
         self._why: dict[tuple[Person, str], str] = {}
         self._elsewhere: list[Record] = []
-        self._doubts: dict[tuple[str, str], list[Doubt]] = defaultdict(list)
-        for doubt in results.doubts:
-            self._doubts[doubt.student, doubt.lesson].append(doubt)
         self._by_row = {tuple(person.row): person for person in listed.people} if listed else {}
         for (person, lesson), record in results.credited.items():
             if lesson in lessons:
@@ -58,18 +53,13 @@ class Grades:
         return self._records.get((person, lesson))
 
     def doubts(self, person: Person, lesson: str) -> list[Doubt]:
-        student = (record.through or record.student) if (record := self.record(person, lesson)) else ""
-        return [*self._doubts.get((student, lesson), ()), *self._doubts.get((student, ""), ())]
+        return self._holding.doubts(record) if (record := self.record(person, lesson)) else []
 
     def why_none(self, person: Person, lesson: str) -> str:
         record = self.record(person, lesson)
         if (person, lesson) in self._why or record is None:
             return self._why.get((person, lesson), "absent")
-        if record.total is None:
-            return record.scores[0].status
-        if self.doubts(person, lesson) and not self._anyway:
-            return HELD
-        return "not marked yet" if record.unmarked and not self._partial else ""
+        return record.scores[0].status if record.total is None else self._holding.why(record)
 
     def points(self, person: Person, lesson: str, out_of: float | None = None) -> float | None:
         """Return the grade, scaled to the LMS's maximum if one is given."""
@@ -84,7 +74,7 @@ class Grades:
         return kept_cell(present if points is None else write_number(points, mark))
 
     def is_excused(self, person: Person, lesson: str, present: str) -> bool:
-        if plain(present) in _EXCUSED:
+        if means_excused(present):
             self._why[person, lesson] = EXCUSED
         return self._why.get((person, lesson)) == EXCUSED
 

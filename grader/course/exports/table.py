@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from grader.course.exports.grades import HELD, Grades
+from grader.course.exports.grades import Grades
+from grader.course.exports.holding import HELD
 from grader.course.roster.people import Person
 
 

@@ -65,7 +65,9 @@ class Download:
         # Downloaded again, the same file must not become late, and another download clears up nothing about this one.
         first = known.arrival
         concerns = list(dict.fromkeys([*first.concerns * (first.source != now.source), *now.concerns]))
-        return replace(first, concerns=concerns, time=first.time or now.time * (first.file == now.file))
+        return replace(first, concerns=concerns, time=first.time or now.time * (first.file == now.file)).repeated_as(
+            now
+        )
 
     def earlier_attempts(self, tasks: Sequence[Task], stored: Sequence[Record]) -> list[list[Task]]:
         """Return the dated attempts before each file, in rounds. Graded first, they show a score that fell."""

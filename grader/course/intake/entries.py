@@ -5,9 +5,7 @@ import html
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from grader.checking.extract.notebook_file import NotANotebook, parse_cells, read_limited
@@ -19,10 +17,10 @@ from grader.course.lms.names import BRIGHTSPACE
 from grader.course.store.arrival import Arrival, Concern
 from grader.course.store.assignment import Assignment
 from grader.course.store.history import digest_of
+from grader.course.store.receipts import SECRET, TIMESTAMP, collected_at, read_receipt
 from grader.course.store.records import Record
 
-# `nbgrader collect` leaves this beside what it collects.
-TIMESTAMP = "timestamp.txt"
+_RECEIPTS = (TIMESTAMP, SECRET)
 
 
 @dataclass
@@ -40,6 +38,8 @@ class Entry:
     content: bytes = b""
     # When it was handed in, in ISO form, if the download says.
     time: str = ""
+    # Of the submission to nbgrader's exchange that it belongs to.
+    secret: str = field(default="", repr=False)
     concerns: list[Concern] = field(default_factory=list)
     # The student's other notebooks for the lesson.
     rivals: list["Entry"] = field(default_factory=list, repr=False)
@@ -58,7 +58,9 @@ class Entry:
 
     def arrival(self) -> Arrival:
         """Return what the download itself says."""
-        found = Arrival(self.file.name, self.time, nameless=self.owner.nameless, concerns=self.concerns)
+        found = Arrival(
+            self.file.name, self.time, nameless=self.owner.nameless, concerns=self.concerns, secret=self.secret
+        )
         if not (by := self.owner.by_lms):
             return found
         return replace(found, late=by.late, lms=by.lms, lms_name=by.name, lms_id=by.id, order=by.order)
@@ -70,12 +72,12 @@ def read_entries(
     """`student` is given where all files are known to be one student's."""
     exercises = {assignment.name: assignment.exercises for assignment in assignments}
     found = [Owner(student)] * len(files) if student else owners(files, root, list(exercises))
-    stamps = {file.parts[:-1]: file.path for file in files if file.parts[-1] == TIMESTAMP and not file.refused}
+    receipts = {f.parts: read_receipt(f.path) for f in files if f.parts[-1] in _RECEIPTS and not f.refused}
     entries = list(map(Entry, files, found))
     uploads = Counter((entry.student, entry.order) for entry in entries)
     for entry in entries:
-        stamp = stamps.get(entry.file.parts[:-1])
-        entry.time = entry.owner.by_lms.time if entry.owner.by_lms else collected_at(stamp) if stamp else ""
+        stamp, entry.secret = (receipts.get((*entry.file.parts[:-1], name), "") for name in _RECEIPTS)
+        entry.time = entry.owner.by_lms.time if entry.owner.by_lms else collected_at(stamp)
         # Blackboard keeps a link or typed text in the receipt itself.
         if (by := entry.owner.by_lms) and by.instead == "receipt" and uploads[entry.student, entry.order] == 1:
             entry.owner = replace(entry.owner, by_lms=replace(by, instead="text"))
@@ -83,17 +85,9 @@ def read_entries(
     return entries
 
 
-def collected_at(stamp: Path) -> str:
-    with suppress(OSError, ValueError), stamp.open(encoding="utf-8") as file:
-        time = datetime.fromisoformat(file.read(100).strip().removesuffix(" UTC"))
-        if 1970 < time.year < 3000:
-            return time.replace(tzinfo=time.tzinfo or UTC).isoformat()
-    return ""
-
-
 def _inspect(entry: Entry, exercises: dict[str, list[str]]) -> None:
     file, instead = entry.file, entry.owner.by_lms.instead if entry.owner.by_lms else ""
-    if instead == "receipt" or file.parts[-1] == TIMESTAMP:
+    if instead == "receipt" or file.parts[-1] in _RECEIPTS:
         entry.outcome, entry.notes = (
             "ignored",
             ["it is Blackboard's receipt" if instead else "it is nbgrader's receipt"],

@@ -7,6 +7,7 @@ from pathlib import Path
 from grader.course.reports.class_results import ClassResults
 from grader.course.reports.follow_up import duration
 from grader.course.store.files import write_file
+from grader.course.store.folder import Course
 from grader.course.store.records import Record
 from grader.course.templating import render
 from grader.language import N_, speaking
@@ -36,20 +37,25 @@ def write_feedback(results: ClassResults) -> None:
         facts = f"{record!r}{name}{results.course.checks_digest(record.lesson)}"
         stamp = f"<!-- {hashlib.sha256(facts.encode(errors='replace')).hexdigest()[:16]} -->\n"
         if not _ends_with(path, stamp):
-            write_file(path, _page(results, record, name) + stamp)
+            write_file(path, feedback_page(results, record, name) + stamp)
 
 
 def _ends_with(path: Path, stamp: str) -> bool:
     return path.exists() and path.read_bytes().endswith(stamp.encode())
 
 
-def _page(results: ClassResults, record: Record, name: str) -> str:
-    edition = results.course.assignments[record.lesson].current(record.language)
+def feedback_page(results: ClassResults, record: Record, name: str) -> str:
+    return render_feedback(results.course, "feedback.html", record, name)
+
+
+def render_feedback(course: Course, template: str, record: Record, name: str, **more: object) -> str:
+    """Fill in a template in the language of the student's notebook."""
+    edition = course.assignments[record.lesson].current(record.language)
     written = [score.name for score in record.scores if score.written and score.name in edition.roles]
     questions = {label: edition.question_text(label) for label in written}
     with speaking(edition.language):
         return render(
-            "feedback.html",
+            template,
             record=record,
             name=name,
             title=edition.title,
@@ -57,4 +63,5 @@ def _page(results: ClassResults, record: Record, name: str) -> str:
             questions=questions,
             statuses=_STATUSES,
             late_by=duration(record.late_by) if record.penalty and record.late_by else "",
+            **more,
         )

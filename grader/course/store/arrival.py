@@ -1,6 +1,6 @@
 """How a hand-in came in, and what about it asks for a person's look."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 # Format 1 kept such notes as sentences. These words tell their kinds.
@@ -51,14 +51,28 @@ class Arrival:
     seen: str = ""
     follows: bool = False
     concerns: list[Concern] = field(default_factory=list)
+    # From nbgrader's exchange: what the student fetches the feedback by.
+    secret: str = field(default="", repr=False)
+    # The latest upload of the very same file. It changes no grade, but the feedback must go there.
+    again: "Arrival | None" = field(default=None, repr=False)
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Arrival":
         concerns = [Concern(**concern) for concern in stored.get("concerns", [])]
         # Namesakes are found afresh in each run.
         concerns += [Concern.of_sentence(note) for note in stored.get("doubts", []) if "the same name" not in note]
-        facts = {name: value for name, value in stored.items() if name not in ("doubts", "concerns")}
-        return cls(**facts, concerns=concerns)
+        facts = {name: value for name, value in stored.items() if name not in ("doubts", "concerns", "again")}
+        return cls(**facts, concerns=concerns, again=cls.of(stored["again"]) if stored.get("again") else None)
+
+    def repeated_as(self, now: "Arrival") -> "Arrival":
+        """Return this arrival, given that the same file has now come as `now`."""
+        last = self.again or self
+        if now.lms:
+            is_new = now.lms != last.lms or (now.order, now.lms_id) != (last.order, last.lms_id)
+            is_new &= now.lms != last.lms or now.order >= last.order
+        else:
+            is_new = now.secret not in ("", self.secret, last.secret) or now.time not in ("", self.time, last.time)
+        return replace(self, again=replace(now, concerns=[])) if is_new else self
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Feedback on its way back to the students: as a zip for an LMS, or through nbgrader's exchange."""
