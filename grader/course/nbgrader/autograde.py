@@ -3,17 +3,20 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from grader.course.grading.one_notebook import NotebookGrader
 from grader.course.grading.pool import UNPROTECTED
 from grader.course.grading.saving import save_result
-from grader.course.grading.task import stored_task
-from grader.course.intake.entries import TIMESTAMP, collected_at
+from grader.course.grading.task import Task, stored_task
 from grader.course.reports.publish import publish_scores
 from grader.course.roster.stored import read_roster_of
+from grader.course.store.arrival import Arrival
 from grader.course.store.folder import Course
+from grader.course.store.history import digest_of
+from grader.course.store.receipts import SECRET, TIMESTAMP, collected_at, read_receipt
 from grader.course.store.syncing import sync
 from grader.devices import device_name
 from grader.errors import GraderError
@@ -48,9 +51,7 @@ class Autograder:
             if lesson not in self._synced:
                 sync(course, gradebook, {lesson})
                 self._synced.add(lesson)
-            task = stored_task(course, student, lesson)
-            if time := collected_at(task.path.with_name(TIMESTAMP)):
-                task = replace(task, arrival=replace(task.arrival, time=time))
+            task = _as_collected(course, stored_task(course, student, lesson))
             record, copies = self._grader.grade(self._observer, task)
             if failure := record.failure:
                 self._warn(f"{task.path} was not graded: {failure.message}")
@@ -62,6 +63,19 @@ class Autograder:
 
     def close(self) -> None:
         self._worker.close()
+
+
+def _as_collected(course: Course, task: Task) -> Task:
+    """Take the time and the secret from the exchange. As in `grader grade`, a known file keeps its first time."""
+    stamp, secret = (read_receipt(task.path.with_name(name)) for name in (TIMESTAMP, SECRET))
+    if not (time := collected_at(stamp)):
+        return task
+    source, seen = course.root / "submitted", datetime.now(UTC).isoformat()
+    now = Arrival(task.path.relative_to(source).as_posix(), time, source=str(source), seen=seen, secret=secret)
+    record = course.record(task.student, task.lesson)
+    if record and record.history.version(digest_of(task.path.read_bytes())):
+        now = replace(task.arrival, time=task.arrival.time or time).repeated_as(now)
+    return replace(task, arrival=now)
 
 
 def _state(course: Course) -> object:

@@ -27,17 +27,26 @@ def configure(config: Config, root: Path) -> None:
     """Apply this project's settings. A course's `nbgrader_config.py` calls it, so its signature is fixed."""
     config.CourseDirectory.root = config.GradeWithEngine.root = config.PolicyPenalty.root = str(root.resolve())
     config.AddClosingCells.root = str(root.resolve())
+    config.SaveCellsUntilGraded.root = config.FeedbackExporter.root = str(root.resolve())
     # The kernels of `nbgrader validate` find the course's own lessons by this.
     os.environ["GRADER_COURSE"] = str(root.resolve())
     # Hand-ins come from an LMS, but Formgrader complains on every page unless nbgrader's exchange folder exists.
     config.Exchange.root = str(root.resolve() / EXCHANGE)
-    config.GenerateAssignment.preprocessors = [*PREPROCESSORS, AddClosingCells, SaveCells]
+    config.GenerateAssignment.preprocessors = [*PREPROCESSORS, AddClosingCells, SaveCellsUntilGraded]
     config.Autograde.exporter_class = TolerantExporter
     # The engine reads the submitted file and builds a clean copy itself.
     config.Autograde.sanitize_preprocessors = []
     config.Autograde.autograde_preprocessors = [GradeWithEngine, AssignLatePenalties]
     config.AssignLatePenalties.plugin_class = PolicyPenalty
+    # These are given by name, so that only the command that uses one waits for its imports.
+    config.GenerateFeedback.exporter_class = "grader.course.nbgrader.feedback.FeedbackExporter"
+    config.GenerateFeedback.post_convert_hook = "grader.course.nbgrader.feedback.remove_empty_pages"
+    config.ExchangeFactory.collect = "grader.course.nbgrader.exchange.Collect"
+    config.ExchangeFactory.release_feedback = "grader.course.nbgrader.exchange.ReleaseFeedback"
+    # For an instructor who goes back to nbgrader's own exporter.
     config.GenerateFeedback.preprocessors = [WithoutRubrics, GetGrades, CSSHTMLHeaderPreprocessor]
+    # Marks change without a new hand-in, so an existing page may be out of date.
+    config.GenerateFeedback.force = True
     # For `nbgrader validate`: lessons that train need longer than nbgrader's 30 seconds a cell.
     config.Execute.timeout = 600
 
@@ -70,6 +79,18 @@ class AddClosingCells(NbGraderPreprocessor):
         if lesson in catalogue.lessons:
             nb.cells += map(nbformat.from_dict, closing_cells(lesson, Edition(nb).language, catalogue.after(lesson)))
         return nb, resources
+
+
+class SaveCellsUntilGraded(SaveCells):
+    """With hand-ins, nbgrader refuses a lesson that has changed and deletes its release."""
+
+    root = Unicode(".", help="The course folder.").tag(config=True)
+
+    def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
+        with Course(Path(self.root)).opened() as gradebook:
+            if any(lesson == resources["nbgrader"]["notebook"] for _student, lesson in gradebook.handed_in()):
+                return nb, resources
+        return super().preprocess(nb, resources)
 
 
 class WithoutRubrics(NbGraderPreprocessor):
