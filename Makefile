@@ -37,6 +37,7 @@ demo: $(READY)
 	rm -rf demo
 	$(AUTHORING) demo demo/submissions
 	$(BIN)/grader grade demo/submissions --course demo/course
+	@echo "To mark this made-up class in your browser, run: $(BIN)/grader mark --course demo/course"
 
 test: $(READY)
 	$(MAKE) --jobs 2 lint stale

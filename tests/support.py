@@ -102,15 +102,19 @@ def run(module, *arguments, cwd=None, env=None, check=True):
     return done
 
 
+def serving(*arguments, cwd, port=0):
+    return serving_command(command("grader", *arguments), cwd, port)
+
+
 @contextmanager
-def serving(*arguments, cwd):
-    """Run a `grader` command that starts Jupyter, with the token "t". Yields its address and its process."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
+def serving_command(line, cwd, port=0):
+    """Run a command that starts Jupyter, with the token "t". Yields its address and its process."""
+    with socket.create_server(("127.0.0.1", port)) as free:
         port = free.getsockname()[1]
     options = ["--no-browser", "--ip=127.0.0.1", f"--port={port}", "--IdentityProvider.token=t", "--log-level=ERROR"]
     options += ["--LabApp.news_url=", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     own = {name: str(cwd / f".{name}") for name in ("JUPYTERLAB_WORKSPACES_DIR", "JUPYTERLAB_SETTINGS_DIR")}
-    server = subprocess.Popen(command("grader", *arguments, *options), cwd=cwd, env=os.environ | own)
+    server = subprocess.Popen([*line, *options], cwd=cwd, env=os.environ | own)
     try:
         for _ in range(900):
             with socket.socket() as probe:

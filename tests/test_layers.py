@@ -19,8 +19,9 @@ LAYERS = """
     checking.nearby checking.seen checking.work_folder checking.on_gpu
     checking.result_cache checking.progress_table checking.notebook workspace isolation in_terminal studying
     lessons exercises in_notebook earlier cli __init__ __main__
-    course.lms course.store course.templating course.intake course.roster course.reports course.grading course.exports
-    course.handout course.gradescope course.marking course.nbgrader course.plugin course.options course.doubt_commands
+    course.lms course.store course.rendering course.templating course.intake course.roster course.reports course.grading course.exports
+    course.returning course.similarity course.handout course.gradescope course.marking course.nbgrader course.plugin
+    course.options course.doubt_commands course.marking_commands course.feedback_command course.similar_command
     course.commands authoring
 """.split()  # noqa: SIM905
 ENGINE = ("contract", "checking", "isolation", "course", "in_terminal", "workspace", "studying")
@@ -103,7 +104,8 @@ def test_what_a_user_is_declared_to_need_covers_the_imports(user, folders, optio
     imported -= {*sys.stdlib_module_names, "grader", *optional}
     declared = {re.split("[<>=]", line)[0] for line in requirements(user)}
     # These come with matplotlib, jinja2 and nbgrader.
-    declared |= {"cycler"} | ({"markupsafe", "nbconvert", "nbformat", "traitlets"} if user == "autograder" else set())
+    with_nbgrader = {"jupyter-server", "markupsafe", "nbconvert", "nbformat", "tornado", "traitlets"}
+    declared |= {"cycler"} | (with_nbgrader if user == "autograder" else set())
     homes = packages_distributions()
     assert "torch" in imported
     assert {name for name in imported if homes[name][0].lower().replace("_", "-") not in declared} == set()

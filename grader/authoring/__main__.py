@@ -14,11 +14,11 @@ import typer
 
 from grader.authoring.build import orphans
 from grader.authoring.built_in import update_built_in
+from grader.authoring.demo import write_demo_class
 from grader.authoring.executing import execute
 from grader.authoring.gpu import chosen_gpu, try_course
 from grader.authoring.independent import SETS, grade_independent, is_misjudged
 from grader.authoring.proof import prove
-from grader.authoring.samples import write_demo_class
 from grader.authoring.source import read_lesson
 from grader.authoring.survivors import grade_mutants
 from grader.authoring.translating.edition import translated_solution
@@ -168,7 +168,7 @@ def figures(out: Path, lessons: Lessons = None, language: Language = ENGLISH) ->
 
 @app.command()
 def demo(out: Path) -> None:
-    """Write a small made-up class into the folder OUT: one student right, one partly wrong, one untouched."""
+    """Write a small made-up class into the folder OUT, with right, wrong, blank and copied answers."""
     write_demo_class(_catalogue(), out)
 
 

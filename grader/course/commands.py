@@ -10,7 +10,10 @@ from grader.catalogue import Catalogue
 from grader.catalogue.contents import select_lessons
 from grader.catalogue.loader import load
 from grader.course.doubt_commands import doubts, settle
-from grader.course.options import AnyFolder, Encoding, Folder, Jobs, Lessons, Seconds, batch_for, known_encoding
+from grader.course.feedback_command import feedback
+from grader.course.marking_commands import export_marks, import_marks, mark
+from grader.course.options import AnyFolder, Encoding, Folder, Jobs, Lessons, Seconds, batch_for, known_encoding, synced
+from grader.course.similar_command import similar
 from grader.errors import GraderError
 from grader.options import PASSES_ON, Device
 
@@ -26,7 +29,21 @@ class Format(StrEnum):
 
 
 def add_to(app: typer.Typer) -> None:
-    for command in (init, roster, handout, release, grade, doubts, settle, mark, report, regrade, export, gradescope):
+    week = (
+        handout,
+        grade,
+        doubts,
+        settle,
+        mark,
+        similar,
+        export_marks,
+        import_marks,
+        report,
+        export,
+        feedback,
+        release,
+    )
+    for command in (init, roster, *week, regrade, gradescope):
         app.command(rich_help_panel="Teaching", context_settings=PASSES_ON if command is mark else None)(command)
 
 
@@ -34,7 +51,7 @@ def init(course: Folder) -> None:
     """Create a course folder, with a policy.toml for due dates, points and limits."""
     from grader.course.store.folder import Course
 
-    print(f"The course is ready. Its rules are in {_synced(Course(course)).policy_file}")
+    print(f"The course is ready. Its rules are in {synced(Course(course)).policy_file}")
 
 
 def roster(
@@ -89,7 +106,7 @@ def handout(
     from grader.course.store.policy import Policy
 
     # Syncing keeps this edition in the course, so that it is known when it comes back.
-    store = _synced(Course.existing(course)) if course else None
+    store = synced(Course.existing(course)) if course else None
     catalogue, policy = _catalogue(store), store.policy if store else Policy()
     chosen, released = _selected(lessons, catalogue), released_stand_ins(catalogue, stand_ins, policy)
     worked = _as_built(lessons_that_are_over(catalogue, solutions, policy), store)
@@ -153,19 +170,6 @@ def grade(
         run := batch_for(Course(course), device, jobs, time_limit).grade(submissions, time, known_encoding(encoding))
     )
     raise typer.Exit(run.failed)
-
-
-def mark(context: typer.Context, course: Folder) -> None:
-    """Mark written answers in Formgrader. Ctrl-C ends it and publishes the marks. Other options go to Jupyter."""
-    from grader.course.marking.formgrader import serve_formgrader
-    from grader.course.reports.publish import refresh
-    from grader.course.store.folder import Course
-
-    refresh(store := _synced(Course.existing(course)))
-    print("Opening Formgrader. When you are done, press Ctrl-C here to publish the marks.", flush=True)
-    code = serve_formgrader(store, context.args)
-    report(course)
-    raise typer.Exit(code)
 
 
 def report(course: Folder) -> None:
@@ -232,7 +236,7 @@ def gradescope(
     from grader.course.store.assignment import Assignment
     from grader.course.store.folder import Course
 
-    store = _synced(Course.existing(course)) if course else None
+    store = synced(Course.existing(course)) if course else None
     if len(chosen := _as_built(_selected(lesson, catalogue := _catalogue(store)), store)) != 1:
         raise GraderError("An autograder is for one lesson.")
     write_bundle(out, chosen[0], store)
@@ -256,11 +260,3 @@ def _as_built(lessons: list[str], course: "Course | None") -> list[str]:
     if edited := [name for name in (edited_since_built(course.root) if course else []) if name in lessons]:
         raise GraderError(f"{edited[0]} was edited after it was built: run `grader build` first.")
     return lessons
-
-
-def _synced(course: "Course") -> "Course":
-    from grader.course.store.syncing import sync_all
-
-    with course.opened() as gradebook:
-        sync_all(course, gradebook)
-    return course

@@ -1,14 +1,12 @@
 """The commands that list doubts and settle them."""
 
-import getpass
-from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from grader.catalogue.contents import select_lessons
-from grader.course.options import Folder, Lessons, batch_for
+from grader.course.options import Folder, Lessons, batch_for, login
 from grader.errors import GraderError
 
 if TYPE_CHECKING:
@@ -80,17 +78,10 @@ def settle(
     if len(given) != 1:
         raise GraderError("Give one of --accept, --student, --nobody, --file, --time, --points and --undo.")
     [(way, values)], store = given.items(), Course.existing(course)
-    settler = Settler(store, by or _login(), lambda: batch_for(store, "cpu", None, None))
+    settler = Settler(store, by or login(), lambda: batch_for(store, "cpu", None, None))
     chosen = select_lessons(lessons, store.assignments)
     done = settler.undo(names, chosen) if undo else settler.settle(names, chosen, way, values)
     say([*map(_line, done), f"Doubts left: {len(refresh(store).doubts)}."])
-
-
-def _login() -> str:
-    # A container's user may have no name.
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    raise GraderError("Say who decides, with --by NAME.")
 
 
 def _line(decision: "Decision") -> str:

@@ -1,6 +1,8 @@
 """The options that the instructor's commands share, and what is made from them."""
 
+import getpass
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -37,6 +39,21 @@ def known_encoding(name: str | None) -> str | None:
     except (LookupError, UnicodeError):
         raise GraderError(f"--encoding is {name!r}, and must be a name like cp932, euc_jp, cp1252 or gbk.") from None
     return name
+
+
+def login() -> str:
+    # A container's user may have no name.
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    raise GraderError("Say who decides, with --by NAME.")
+
+
+def synced(course: "Course") -> "Course":
+    from grader.course.store.syncing import sync_all
+
+    with course.opened() as gradebook:
+        sync_all(course, gradebook)
+    return course
 
 
 def batch_for(course: "Course", device: str, jobs: int | None, seconds: float | None) -> "Batch":

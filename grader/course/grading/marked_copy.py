@@ -1,7 +1,7 @@
 """The notebook that a marker sees: the student's answers and plots, each check's result, the questions and rubrics."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -36,7 +36,8 @@ def marked_copy(hand_in: HandIn, results: dict[str, Result]) -> dict[str, Any]:
             cell["source"] = as_plain_text(text) if (text := hand_in.written[label]) else cell["source"]
         # The lesson's prose is left out: a marker would scroll through it once for every student.
         cells += [cell] if label in edition.roles else []
-        if pictures := list(islice(_pictures(images.get(label, [])), _MAX_IMAGES_PER_CELL)):
+        shown = safe_pictures(images.get(label, []))
+        if pictures := [{"output_type": "display_data", "metadata": {}, "data": dict([each])} for each in shown]:
             cells.append(
                 _code_cell(f"saved-{label}", "# Saved in the hand-in, not made again.") | {"outputs": pictures}
             )
@@ -48,7 +49,12 @@ def marked_copy(hand_in: HandIn, results: dict[str, Result]) -> dict[str, Any]:
     return notebook | {"cells": cells}
 
 
-def _pictures(images: list[str]) -> Iterator[dict[str, Any]]:
+def safe_pictures(images: Iterable[str]) -> list[tuple[str, str]]:
+    """Return the type and the base64 of each that is a PNG or JPEG, up to a limit."""
+    return list(islice(_pictures(images), _MAX_IMAGES_PER_CELL))
+
+
+def _pictures(images: Iterable[str]) -> Iterator[tuple[str, str]]:
     for image in images:
         try:
             data = base64.b64decode(image)
@@ -56,8 +62,8 @@ def _pictures(images: list[str]) -> Iterator[dict[str, Any]]:
             continue
         kind = next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
         if kind and len(data) <= _MAX_IMAGE_BYTES:
-            # Encoded afresh, because Formgrader puts this text into its page as it is.
-            yield {"output_type": "display_data", "metadata": {}, "data": {kind: base64.b64encode(data).decode()}}
+            # Encoded afresh, because this text goes into a page as it is.
+            yield kind, base64.b64encode(data).decode()
 
 
 def _code_cell(label: str, source: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from grader.course.store.files import write_file
 from grader.course.store.folder import Course
 from grader.course.store.gradebook import Gradebook
 from grader.course.store.history import History, digest_of
+from grader.course.store.mistake_rules import apply_rules
 from grader.course.store.records import Record
 from grader.isolation.worker import Setup
 
@@ -38,6 +39,11 @@ def save_arrival(course: Course, task: Task, record: Record) -> None:
 
 def save_result(course: Course, gradebook: Gradebook, task: Task, record: Record, copies: Copies | None) -> None:
     """Write the files, the gradebook, and last the record that vouches for them. Cut short, it is all done again."""
+    with course.saving:
+        _save_result(course, gradebook, task, record, copies)
+
+
+def _save_result(course: Course, gradebook: Gradebook, task: Task, record: Record, copies: Copies | None) -> None:
     path, submitted = course.record_path(*record.key), course.notebook_path("submitted", *record.key)
     earlier = Record.read(path)
     if copies is None:
@@ -62,6 +68,9 @@ def save_result(course: Course, gradebook: Gradebook, task: Task, record: Record
         gradebook.save_scores(course.assignments[record.lesson], record)
     else:
         gradebook.flag(*record.key)
+    if copies:
+        with gradebook.transaction():
+            apply_rules(gradebook, course.assignments[record.lesson], record)
     record.write(path)
 
 

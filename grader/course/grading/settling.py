@@ -16,6 +16,8 @@ from grader.course.roster.people import plain
 from grader.course.store.decisions import Decision, Decisions
 from grader.course.store.doubts import KINDS, Doubt
 from grader.course.store.folder import Course, aside_name
+from grader.course.store.gradebook import Gradebook
+from grader.course.store.marks import Choice, Marks
 from grader.course.store.policy import parse_time
 from grader.course.store.records import Record
 from grader.errors import GraderError
@@ -78,25 +80,33 @@ class Settler:
         elif record and way == "time":
             values, facts["file"] = [_time(self.course, given[0])], record.history.counting
         elif record and way == "points":
-            with self.course.opened() as gradebook:
-                before = gradebook.marks(*record.key).get(doubt.exercise, (None, False))
-            facts |= {"exercise": doubt.exercise, "before": before, "points": _points(record, doubt.exercise, given[0])}
+            facts |= {"exercise": doubt.exercise, "points": _points(record, doubt.exercise, given[0])}
+        elif record and doubt.kind == "mark":
+            facts["exercise"] = doubt.exercise
         return Decision(
             doubt.id, doubt.kind, doubt.student, doubt.lesson, doubt.says, way, values, self.by, self._now(), facts
         )
 
     def _apply(self, decisions: Sequence[Decision], undo: bool) -> None:
         """Carry out those that change the course itself. The rest are read whenever it is published."""
-        with self.course.opened() as gradebook:
-            for each in (decision for decision in decisions if decision.way == "points"):
-                name, key = each.facts["exercise"], (each.student, each.lesson)
-                if not undo:
-                    gradebook.save_mark(*key, name, each.facts["points"])
-                elif gradebook.marks(*key).get(name, (None,))[0] == each.facts["points"]:
-                    gradebook.save_mark(*key, name, *each.facts["before"])
+        with self.course.marking() as gradebook:
+            for each in (decision for decision in decisions if "exercise" in decision.facts):
+                self._mark(gradebook, each, undo)
         tasks = {(d.student, d.lesson): task for d in decisions if d.way == "file" and (task := self._swap(d, undo))}
         if tasks and self.batch().regrade({lesson for _, lesson in tasks}, list(tasks.values())).failed:
             raise GraderError("The grader failed on that file. `grader doubts` has the cause.")
+
+    def _mark(self, gradebook: Gradebook, decision: Decision, undo: bool) -> None:
+        student, lesson, action = decision.student, decision.lesson, f"{decision.id} {decision.when}"
+        marks = Marks(gradebook, self.course.assignments[lesson], decision.facts["exercise"], action)
+        record, mark = self.course.record(student, lesson), marks.current(student).get(student)
+        if undo:
+            marks.undo(action, lambda _student: record)
+        elif record and mark and not any(e.action == action and not e.fate for e in marks.entries(student)):
+            if decision.way == "points":
+                marks.give(record, Choice(points=decision.facts["points"], comment=mark.comment), decision.by)
+            elif mark.stale:
+                marks.confirm(record, decision.by)
 
     def _swap(self, decision: Decision, undo: bool) -> Task | None:
         key, wanted = (decision.student, decision.lesson), decision.facts["before" if undo else "chosen"]

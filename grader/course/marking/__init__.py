@@ -1,1 +1,1 @@
-"""Marking written answers by hand."""
+"""Marking by hand: the marking page, spreadsheets for assistants, and Formgrader."""

@@ -6,12 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from grader.catalogue import Catalogue
 from grader.course.reports.class_results import ClassResults
 from grader.course.reports.follow_up import needs_attention, warnings
 from grader.course.store.files import write_file
+from grader.course.store.marking_address import marking_address
 from grader.course.store.records import Record, Score
 from grader.course.templating import render
 
@@ -27,6 +28,11 @@ class Mistake:
 
 
 def write_report(results: ClassResults) -> None:
+    write_file(results.course.report, report_page(results, marking_address(results.course.root)))
+
+
+def report_page(results: ClassResults, marking: str) -> str:
+    """With `marking`, the address of the marking page, a student's name leads to their page there."""
     lessons = [_lesson(results, lesson) for lesson in reversed(results.lessons)]
     by_student: dict[str, dict[str, Record]] = defaultdict(dict)
     for record in results.shown:
@@ -40,14 +46,25 @@ def write_report(results: ClassResults) -> None:
         path = results.course.feedback_path(student, lesson).relative_to(results.course.root)
         return quote(path.as_posix()) if lesson in by_student.get(student, {}) else ""
 
+    def page(student: str, lesson: str) -> str:
+        live = f"{marking}student?{urlencode({'name': student, 'lesson': lesson})}"
+        return live if marking and feedback(student, lesson) else feedback(student, lesson)
+
+    def notebook(record: Record) -> str:
+        path = results.course.notebook_path("submitted", record.through or record.student, record.lesson)
+        return quote(path.relative_to(results.course.root).as_posix()) if record.history.counting else ""
+
     values: dict[str, Any] = {
         "lessons": lessons,
         "by_student": by_student,
         "warnings": list(warnings(results)),
         "feedback": feedback,
+        "page": page,
+        "notebook": notebook,
+        "marking": marking,
     }
     values |= {"called": called, "held": {(doubt.student, doubt.lesson) for doubt in results.doubts}}
-    write_file(results.course.report, render("report.html", results=results, language="en", **values))
+    return render("report.html", results=results, language="en", **values)
 
 
 def common_mistakes(catalogue: Catalogue, records: Sequence[Record]) -> list[Mistake]:

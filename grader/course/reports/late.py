@@ -33,8 +33,8 @@ def penalty(rule: LateRule, score: float, late_by: timedelta) -> float:
     return max(0, min(score, round(score * percent / 100, 2)))
 
 
-def apply_due_dates(results: ClassResults, gradebook: Gradebook) -> dict[tuple[str, str], Timing]:
-    """Work out every penalty afresh, since marks and the policy may both have changed."""
+def apply_due_dates(results: ClassResults, gradebook: Gradebook | None) -> dict[tuple[str, str], Timing]:
+    """Work out every penalty afresh, since marks and the policy may both have changed. Store them, if given where."""
     policy, rows = results.course.policy, {}
     timings = {key: timing for lesson in results.lessons for key, timing in _timings(results, lesson).items()}
     usual = {lesson: in_utc(results, due) for lesson, due in policy.due.items()}
@@ -43,7 +43,8 @@ def apply_due_dates(results: ClassResults, gradebook: Gradebook) -> dict[tuple[s
         record.late_by = arrived - due if arrived and due else None
         record.penalty = penalty(policy.late, record.earned, record.late_by or timedelta())
         rows[record.key] = arrived, (due - usual[record.lesson] or None) if due else None, record.penalty or None
-    gradebook.save_lateness(usual, rows)
+    if gradebook:
+        gradebook.save_lateness(usual, rows)
     return timings
 
 

@@ -9,6 +9,7 @@ from grader.course.reports.doubting import open_doubts
 from grader.course.reports.feedback import write_feedback
 from grader.course.reports.for_marker import show_doubts
 from grader.course.reports.late import apply_due_dates
+from grader.course.reports.timestamps import keep_timestamps
 from grader.course.roster.people import Roster
 from grader.course.roster.stored import read_roster_of
 from grader.course.store.doubts import write_doubts
@@ -29,9 +30,18 @@ def refresh(course: Course) -> ClassResults:
     return results
 
 
+def look(course: Course, lesson: str = "") -> ClassResults:
+    """Return the class as it is now, or one lesson of it, without writing anything or waiting for a run."""
+    with course.reading() as gradebook:
+        results = ClassResults(course, read_records(course, gradebook, lesson), read_roster_of(course))
+    results.doubts = [d for d in open_doubts(results, apply_due_dates(results, None)) if lesson in ("", d.lesson)]
+    return results
+
+
 def publish_scores(course: Course, gradebook: Gradebook, roster: Roster | None) -> ClassResults:
     results = ClassResults(course, read_records(course, gradebook), roster)
-    results.doubts = open_doubts(results, apply_due_dates(results, gradebook))
+    results.doubts = open_doubts(results, timings := apply_due_dates(results, gradebook))
+    keep_timestamps(results, timings)
     write_doubts(course.root, results.doubts)
     unread = {(doubt.student, doubt.lesson) for doubt in results.doubts if doubt.kind == "unreadable"}
     rows = (_rows(record, (record.through or record.student, record.lesson) in unread) for record in results.shown)

@@ -29,7 +29,7 @@ def read_table(path: Path, fitness: _Fitness, encoding: str | None) -> tuple[Row
     `fitness` counts the known headings in a row, and so picks the sheet or the dialect.
     """
     if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise GraderError(f"{path} is larger than {MAX_BYTES // 2**20} MB, which no roster is.")
+        raise GraderError(f"{path} is larger than {MAX_BYTES // 2**20} MB, which no table of a class is.")
     if zipfile.is_zipfile(path):
         return _workbook(path, fitness), None
     if path.is_file():
@@ -104,7 +104,7 @@ def _workbook(path: Path, fitness: _Fitness) -> Rows:
             # The sheets are read row by row, but the rest is loaded whole.
             sizes = [(entry.file_size, "/worksheets/" in entry.filename) for entry in archive.infolist()]
             if sum(size / 5 if is_sheet else size for size, is_sheet in sizes) > MAX_BYTES:
-                raise ValueError("it unpacks to far more than any roster")
+                raise ValueError("it unpacks to far more than any table of a class")
         sheets = load_workbook(io.BytesIO(path.read_bytes()), data_only=True, read_only=True).worksheets
         if len(sheets) > MAX_SHEETS:
             raise ValueError(f"it has more than {MAX_SHEETS} sheets")

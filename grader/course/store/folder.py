@@ -56,6 +56,9 @@ class Course:
         self.editions = self.root / "editions"
         self.database = self.root / "gradebook.db"
         self._lock = FileLock(self.root / ".lock")
+        # Held for a moment, to replace one hand-in or to save marks. So marking goes on during a run, and no mark
+        # lands on an answer that its marker has not seen.
+        self.saving = FileLock(self.root / ".saving.lock")
         self._digests: dict[str, str] = {}
 
     @classmethod
@@ -72,6 +75,9 @@ class Course:
     def record_path(self, student: str, lesson: str) -> Path:
         return self.root / "results" / student / f"{lesson}.json"
 
+    def record(self, student: str, lesson: str) -> Record | None:
+        return Record.read(self.record_path(student, lesson))
+
     def feedback_path(self, student: str, lesson: str) -> Path:
         return self.root / "feedback" / student / f"{lesson}.html"
 
@@ -82,7 +88,7 @@ class Course:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the course's only writer. The system lifts the lock of a process that is killed."""
+        """Be the course's only writer, except for marks. The system lifts the lock of a process that is killed."""
         if self.root.exists() and not self.root.is_dir():
             raise GraderError(f"{self.root} is a file, and the course needs a folder.")
         self.root.mkdir(parents=True, exist_ok=True)
@@ -96,7 +102,7 @@ class Course:
         try:
             yield
         except sqlite3.Error as error:
-            raise GraderError(f"The gradebook in {self.root} cannot be used: {error}.") from error
+            raise self._unusable(error) from error
         finally:
             self._lock.release()
 
@@ -107,6 +113,26 @@ class Course:
             self._create_missing()
             with closing(Gradebook(self.database)) as gradebook:
                 yield gradebook
+
+    @contextmanager
+    def reading(self) -> Iterator[Gradebook]:
+        """Yield the gradebook of a course that is in use, without waiting for a run to end."""
+        if not self.database.is_file():
+            raise GraderError(f"{self.database} is missing. If the course is new, run `grader init`.")
+        try:
+            with closing(Gradebook(self.database)) as gradebook:
+                yield gradebook
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
+
+    @contextmanager
+    def marking(self) -> Iterator[Gradebook]:
+        """Yield the gradebook to save marks in, all or none. A grading run may be under way."""
+        with self.saving, self.reading() as gradebook, gradebook.transaction():
+            yield gradebook
+
+    def _unusable(self, error: sqlite3.Error) -> GraderError:
+        return GraderError(f"The gradebook in {self.root} cannot be used: {error}.")
 
     def _create_missing(self) -> None:
         config = self.root / "nbgrader_config.py"

@@ -1,4 +1,4 @@
-"""The one reader and writer of nbgrader's gradebook. Grading never touches a manual mark or comment.
+"""The one reader and writer of nbgrader's gradebook. Grading never touches a person's mark or comment.
 
 It speaks SQL, because importing nbgrader takes longer than a whole `grader report`. nbgrader still makes the tables.
 """
@@ -7,21 +7,25 @@ import json
 import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from grader.course.store.assignment import CHECK_PREFIX, Assignment
 from grader.course.store.edition import Edition
 from grader.course.store.files import replacing
+from grader.course.store.mark_log import MarkLog
 from grader.course.store.records import Record
 
 _HAND_INS = """submitted_notebook AS submitted
     JOIN notebook ON notebook.id = submitted.notebook_id
     JOIN submitted_assignment AS submission ON submission.id = submitted.assignment_id"""
+_IS_QUESTION = "cell.name IN (:question, :prefix || :question)"
 _NBGRADERS_COURSE = "default_course"
+_PATIENCE = 20
 # SQLAlchemy stores a length of time as the moment that long after this one.
 _EPOCH = datetime(1970, 1, 1)
 
@@ -50,14 +54,32 @@ def _stored(time: datetime | timedelta | None) -> str | None:
     return moment.isoformat(" ", "microseconds") if moment else None
 
 
+class StoredMark(NamedTuple):
+    grade_id: str
+    comment_id: str
+    automatic: float | None
+    points: float | None
+    comment: str
+    # Whether it waits for a second look.
+    stale: bool
+
+    @classmethod
+    def of(cls, row: sqlite3.Row) -> "StoredMark":
+        points = row["manual_score"]
+        stale = points is not None and bool(row["needs_manual_grade"])
+        return cls(row["grade_id"], row["comment_id"], row["auto_score"], points, row["comment"] or "", stale)
+
+
 class Gradebook:
-    """Each method that saves is one transaction."""
+    """Each method whose name begins with `save` is one transaction."""
 
     def __init__(self, database: Path) -> None:
         if not database.exists():
             _create(database)
-        self._db = sqlite3.connect(database)
+        # Markers save while a grading run does, so each waits for the other's transaction.
+        self._db = sqlite3.connect(database, timeout=_PATIENCE, isolation_level="IMMEDIATE")
         self._db.row_factory = sqlite3.Row
+        self.log = MarkLog(self._db)
 
     def close(self) -> None:
         self._db.close()
@@ -73,11 +95,17 @@ class Gradebook:
         query = f"SELECT 1 FROM {_HAND_INS} WHERE student_id = ? AND notebook.name = ?"
         return self._db.execute(query, (student, lesson)).fetchone() is not None
 
-    def grades(self) -> Iterator[tuple[tuple[str, str], list[sqlite3.Row]]]:
+    def grades(self, lesson: str = "") -> Iterator[tuple[tuple[str, str], list[sqlite3.Row]]]:
         """Yield each hand-in's student and lesson, with a row for each cell that is worth points."""
-        rows = self._db.execute(
+        rows = self._grades("notebook.name = :lesson" if lesson else "1", lesson=lesson)
+        return ((key, list(own)) for key, own in groupby(rows, key=lambda row: (row[0], row[1])))
+
+    def _grades(self, where: str, **values: str) -> list[sqlite3.Row]:
+        # Fetched at once, since nobody can save a mark while a query is open.
+        return self._db.execute(
             f"""SELECT student_id, notebook.name, late_submission_penalty AS penalty, cell.name AS cell, max_score,
-                auto_score, manual_score, extra_credit, needs_manual_grade, manual_comment AS comment
+                auto_score, manual_score, extra_credit, needs_manual_grade, manual_comment AS comment,
+                grade.id AS grade_id, comment.id AS comment_id
             FROM {_HAND_INS}
                 JOIN grade ON grade.notebook_id = submitted.id
                 JOIN base_cell AS cell ON cell.id = grade.cell_id
@@ -85,10 +113,9 @@ class Gradebook:
                 LEFT JOIN base_cell AS answer ON answer.notebook_id = cell.notebook_id AND answer.type = 'SolutionCell'
                     AND answer.name = replace(cell.name, :prefix, '')
                 LEFT JOIN comment ON comment.cell_id = answer.id AND comment.notebook_id = submitted.id
-            ORDER BY student_id, notebook.name""",
-            {"prefix": CHECK_PREFIX},
-        )
-        return ((key, list(own)) for key, own in groupby(rows, key=lambda row: (row[0], row[1])))
+            WHERE {where} ORDER BY student_id, notebook.name""",
+            {"prefix": CHECK_PREFIX, **values},
+        ).fetchall()
 
     def save_cells(self, lesson: str, released: Edition) -> None:
         """Do what nbgrader's SaveCells does, which refuses a lesson that has changed since it was handed in."""
@@ -144,28 +171,43 @@ class Gradebook:
             own = f"SELECT submitted.id FROM {_HAND_INS} WHERE student_id = ? AND notebook.name = ?"
             self._db.execute(f"UPDATE submitted_notebook SET flagged = 1 WHERE id IN ({own})", (student, lesson))
 
-    def _grades_of(self, student: str, lesson: str) -> dict[str, sqlite3.Row]:
-        rows = self._db.execute(
-            f"""SELECT cell.name, grade.id, auto_score, manual_score, needs_manual_grade FROM {_HAND_INS}
-                JOIN grade ON grade.notebook_id = submitted.id JOIN base_cell AS cell ON cell.id = grade.cell_id
-            WHERE student_id = ? AND notebook.name = ?""",
-            (student, lesson),
-        )
-        return {row["name"].removeprefix(CHECK_PREFIX): row for row in rows}
-
     def marks(self, student: str, lesson: str) -> dict[str, tuple[float, bool]]:
         """Return a hand-in's manual marks, each with whether it waits for a second look."""
-        marked = [
-            (name, row) for name, row in self._grades_of(student, lesson).items() if row["manual_score"] is not None
-        ]
-        return {name: (row["manual_score"], bool(row["needs_manual_grade"])) for name, row in marked}
+        rows = self._grades("student_id = :student AND notebook.name = :lesson", student=student, lesson=lesson)
+        return {
+            row["cell"].removeprefix(CHECK_PREFIX): (row["manual_score"], bool(row["needs_manual_grade"]))
+            for row in rows
+            if row["manual_score"] is not None
+        }
 
-    def save_mark(self, student: str, lesson: str, name: str, points: float | None, waiting: bool = False) -> None:
-        """Set a manual mark, or with None take it away."""
+    def stored_marks(self, lesson: str, question: str, student: str = "") -> dict[str, StoredMark]:
+        """Return everybody's mark for one question, or one student's."""
+        where = f"notebook.name = :lesson AND {_IS_QUESTION}{' AND student_id = :student' * bool(student)}"
+        return {
+            row[0]: StoredMark.of(row) for row in self._grades(where, lesson=lesson, question=question, student=student)
+        }
+
+    def worth(self, lesson: str, question: str) -> float:
+        """Return a question's points as the lesson was last graded."""
+        found = self._db.execute(
+            f"""SELECT max_score FROM base_cell AS cell JOIN grade_cells USING (id)
+                JOIN notebook ON notebook.id = cell.notebook_id WHERE notebook.name = :lesson AND {_IS_QUESTION}""",
+            {"lesson": lesson, "question": question, "prefix": CHECK_PREFIX},
+        ).fetchone()
+        return float(found[0]) if found else 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Keep other writers out, Formgrader too, between reading a mark and replacing it."""
         with self._db:
-            row = self._grades_of(student, lesson)[name]
-            waiting = row["auto_score"] is None if points is None else waiting
-            self._update("grade", {"id": row["id"]}, {"manual_score": points, "needs_manual_grade": waiting})
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    def put_mark(self, place: StoredMark, points: float | None, comment: str, stale: bool = False) -> None:
+        """Set a manual mark, or with None take it away. Use it within a transaction."""
+        waiting = place.automatic is None if points is None else stale
+        self._update("grade", {"id": place.grade_id}, {"manual_score": points, "needs_manual_grade": waiting})
+        self._update("comment", {"id": place.comment_id}, {"manual_comment": comment or None})
 
     def save_lateness(
         self,

@@ -15,10 +15,10 @@ from grader.course.store.records import Record, Score
 _LOST = "its result is missing: run `grader regrade`"
 
 
-def read_records(course: Course, gradebook: Gradebook) -> list[Record]:
-    """Return every hand-in, by student and then by lesson."""
+def read_records(course: Course, gradebook: Gradebook, only: str = "") -> list[Record]:
+    """Return every hand-in, or those of one lesson, by student and then by lesson."""
     records, accepted = [], Decisions(course.root).accepted
-    for (student, lesson), rows in gradebook.grades():
+    for (student, lesson), rows in gradebook.grades(only):
         if lesson in course.assignments:
             grades = {row["cell"].removeprefix(CHECK_PREFIX): row for row in rows}
             record = Record.read(course.record_path(student, lesson))
@@ -55,7 +55,7 @@ def _doubt_of_mark(record: Record, score: Score, row: Row) -> tuple[Doubt | None
     if mark is None or not score.max_points:
         return None, False
     noted, now = record.history.marks.get(name), record.history.answers.get(name)
-    # Formgrader lowers this flag when a marker enters points.
+    # A new mark lowers this flag, in Formgrader too.
     if noted and now and noted[0] == mark and row["needs_manual_grade"]:
         is_void = score.written and noted[1].is_rewritten(now)
         says = f"{name} was marked {mark:g}, but {noted[1].difference(now)}"

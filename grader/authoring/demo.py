@@ -1,0 +1,44 @@
+"""The made-up class of `make demo`. Its names and its answers are model-written."""
+
+from pathlib import Path
+
+from grader.authoring.bank import variants
+from grader.authoring.samples import filled_in, right_answers, save
+from grader.catalogue import Catalogue
+
+_ATTENTION, _NORM, _WRITTEN = "02_attention", "07_layer_norm", "why_not_batch_norm"
+_SHARED = (
+    "BatchNorm mixes the sentences of a batch, so the output for mine depends on whoever sits next to it, a bit like "
+    "being graded on a curve. With a batch of one there is nobody left to compare with."
+)
+# Each student's written answer, and which of the bank's named mistakes their last exercise has.
+_CLASS: dict[str, tuple[str, int | None]] = {
+    "Amara Obi": (
+        "BatchNorm computes $\\mu_d = \\frac{1}{BT} \\sum_{b,t} x_{b,t,d}$, so the mean at position $t$ contains the "
+        "tokens **after** $t$. The model can get at the word that it should predict, although attention is masked.\n\n"
+        "The same sum runs over the other sentences and their padding, so one sentence's output changes with the "
+        "batch. LayerNorm averages over $d$ only.",
+        None,
+    ),
+    "Ben Carter": ("The statistics are noisy when the batch is small, and Transformers use small batches.", 0),
+    "Chen Yu": ("1. Later words get into the mean of earlier ones.\n2. `<pad>` tokens get into it as well.", 0),
+    "Dana Weiss": (_SHARED, 1),
+    "Emil Novak": (_SHARED, 1),
+    "Farah Aziz": ("It leaks the future: every position is normalised with numbers from the whole sentence.", None),
+    "Goro Sato": ("LayerNorm works better for text and BatchNorm for images.", 0),
+    "Hana Kim": ("", 0),
+}
+
+
+def write_demo_class(catalogue: Catalogue, folder: Path) -> None:
+    for lesson in (catalogue.lessons[_ATTENTION], catalogue.lessons[_NORM]):
+        first = next(iter(lesson.outline.exercises))
+        right = right_answers(lesson) | {_WRITTEN: "A made-up answer, for the instructor to mark."}
+        wrong = right | {first: next(variant.code for variant in variants(lesson, first) if variant.says)}
+        for student, answers in (("right", right), ("partly_wrong", wrong), ("untouched", {})):
+            save(filled_in(lesson, answers), folder / student / f"{lesson.name}.ipynb")
+    *_, last = (lesson := catalogue.lessons[_NORM]).outline.exercises
+    mistaken = [variant.code for variant in variants(lesson, last) if variant.says]
+    for student, (text, mistake) in _CLASS.items():
+        answers = right_answers(lesson) | {_WRITTEN: text} | ({} if mistake is None else {last: mistaken[mistake]})
+        save(filled_in(lesson, answers), folder / student / f"{_NORM}.ipynb")
