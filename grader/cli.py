@@ -18,7 +18,14 @@ from grader.errors import GraderError, run_command
 from grader.language import _, use_language
 from grader.options import PASSES_ON, Device
 from grader.paths import PACKAGE
-from grader.workspace import default_language, fill_workspace, in_another_language, jupyter_command, lessons_in
+from grader.workspace import (
+    default_language,
+    fill_workspace,
+    in_another_language,
+    jupyter_command,
+    lessons_in,
+    untranslated,
+)
 
 app = typer.Typer(
     help="The Transformer Workbook: learn the Transformer by building it. To begin, run: grader lab",
@@ -55,6 +62,8 @@ def lab(
     if added:
         message = _("Lessons copied into {folder}: {count}. Your work there is never overwritten.")
         print(message.format(count=len(added), folder=folder), flush=True)
+    if waiting := untranslated(catalogue, added, language):
+        print(_("Not translated yet, and so in English: {lessons}.").format(lessons=", ".join(waiting)), flush=True)
     if others := in_another_language(catalogue, folder, language):
         message = _(
             "Lessons in {folder} that are in another language, and stay so: {count}. "

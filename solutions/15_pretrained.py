@@ -955,7 +955,7 @@ if ready(Llama, interleave_rows, generate) and at_hand(smol_files):
 # We began by throwing the RNN away. What took its place is a lookup table, weighted averages, small feed-forward
 # networks, sums and norms, and you have written every one. Larger models have more of the same, trained on more text.
 #
-# Three things to try from here:
+# Three things to try with these two models:
 #
 # - Give `RotaryAttention` the key/value cache of lesson 12. What must `offset` be? Check that the logits stay the
 #   same, and time the chat.
@@ -963,6 +963,9 @@ if ready(Llama, interleave_rows, generate) and at_hand(smol_files):
 #   **fine-tuning**. Call `gpt2.requires_grad_(True)` first.
 # - Set the columns of `out_proj.weight` that read the previous-token head to zero. What happens to the loss on the
 #   repeated tokens?
+#
+# You have run models that others made. The next lessons make one, and they start with the only part that you borrowed
+# today. **How does a text become those ids?** Lesson 16 builds GPT-2's tokenizer.
 #
 # ## Papers
 #

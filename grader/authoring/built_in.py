@@ -23,5 +23,5 @@ def update_built_in(names: Sequence[str], write: bool, rerun: bool = False, note
     for language in (code for code in LANGUAGES if notebooks and code != ENGLISH):
         translations = Translations(catalogue, language)
         yield from translations.update(list(names), write)
-        for name in filter(translations.is_begun, names):
+        for name in names:
             yield from update_edition(translations, name, write, rerun)

@@ -24,16 +24,21 @@ _RESAVED_PREFIX, _MASK_SUFFIX = "transformer.", ".attn.bias"
 
 @dataclass(frozen=True)
 class Release:
-    """A published model. `megabytes` is the size of the two files that the lesson needs."""
+    """A published model. `megabytes` is the size of its `files`. Without `shapes`, only its tokenizer is wanted."""
 
     name: str
     repository: str
-    megabytes: int
+    megabytes: float
     vocab_size: int
     shapes: Shapes
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (WEIGHTS, TOKENIZER) if self.shapes else (TOKENIZER,)
+
 
 GPT2 = Release("GPT-2", "openai-community/gpt2", 549, 50257, gpt2_shapes(50257, 768, 3072, 12, 1024))
+GPT2_TOKENIZER = Release("GPT-2's tokenizer", GPT2.repository, 1.4, GPT2.vocab_size, {})
 SMOLLM2 = Release("SmolLM2", "HuggingFaceTB/SmolLM2-135M-Instruct", 271, 49152, llama_shapes(49152, 576, 192, 1536, 30))
 
 
@@ -41,12 +46,13 @@ SMOLLM2 = Release("SmolLM2", "HuggingFaceTB/SmolLM2-135M-Instruct", 271, 49152, 
 class ModelFiles:
     """A model's weights on disk, and its tokenizer."""
 
-    weights: Path
+    weights: Path | None
     tokenizer: Any
 
     def checkpoint(self) -> dict[str, Tensor]:
         """Return the tensors by their published names, on the CPU."""
-        return {name.removeprefix(_RESAVED_PREFIX): tensor for name, tensor in load_file(self.weights).items()}
+        tensors = load_file(self.weights) if self.weights else {}
+        return {name.removeprefix(_RESAVED_PREFIX): tensor for name, tensor in tensors.items()}
 
     def encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
@@ -86,8 +92,9 @@ def fetch(release: Release, download: bool = False, folder: str | Path | None = 
         raise GraderError(
             _('This needs an earlier `tokenizers`: run `%pip install "tokenizers<1"`, and restart the kernel.')
         )
-    paths = _in_folder(folder) if folder else _from_hub(release)
-    _check_weights(release, paths[WEIGHTS])
+    paths = _in_folder(release, folder) if folder else _from_hub(release)
+    if WEIGHTS in paths:
+        _check_weights(release, paths[WEIGHTS])
     try:
         tokenizer = tokenizers.Tokenizer.from_file(str(paths[TOKENIZER]))
     except Exception as error:  # the library raises nothing more specific
@@ -97,7 +104,7 @@ def fetch(release: Release, download: bool = False, folder: str | Path | None = 
         raise GraderError(
             message.format(path=paths[TOKENIZER], model=release.name, count=count, wanted=release.vocab_size)
         )
-    return ModelFiles(paths[WEIGHTS], tokenizer)
+    return ModelFiles(paths.get(WEIGHTS), tokenizer)
 
 
 def _optional(package: str) -> Any:
@@ -108,12 +115,12 @@ def _optional(package: str) -> Any:
         raise GraderError(message.format(package=package)) from error
 
 
-def _in_folder(named: str | Path) -> dict[str, Path]:
+def _in_folder(release: Release, named: str | Path) -> dict[str, Path]:
     # Through os.path, since pathlib raises for an unknown user's home and for a folder that may not be entered.
     folder = Path(os.path.expanduser(str(named)))  # noqa: PTH111
     if not os.path.isdir(folder):  # noqa: PTH112
         raise GraderError(_("There is no folder {folder}.").format(folder=folder))
-    paths = {name: folder / name for name in (WEIGHTS, TOKENIZER)}
+    paths = {name: folder / name for name in release.files}
     if missing := [name for name, path in paths.items() if not os.path.isfile(path)]:  # noqa: PTH113
         raise GraderError(_("The folder {folder} lacks {files}.").format(folder=folder, files=", ".join(missing)))
     return paths
@@ -121,7 +128,7 @@ def _in_folder(named: str | Path) -> dict[str, Path]:
 
 def _from_hub(release: Release) -> dict[str, Path]:
     hub = _optional("huggingface_hub")
-    cached = {name: hub.try_to_load_from_cache(release.repository, name) for name in (TOKENIZER, WEIGHTS)}
+    cached = {name: hub.try_to_load_from_cache(release.repository, name) for name in reversed(release.files)}
     paths = {name: Path(path) for name, path in cached.items() if isinstance(path, str)}
     missing = [name for name in cached if name not in paths]
     if missing:

@@ -26,7 +26,7 @@ def tree(tmp_path, monkeypatch):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "solutions" / f"{NORM}.py", tmp_path / "solutions")
     # Found before the lesson moves, so that its messages are not looked for again in every test.
-    package_messages(CATALOGUE)
+    package_messages(CATALOGUE, "ja")
     places = {
         "source": tmp_path / "solutions" / f"{NORM}.py",
         "solutions": tmp_path / "solutions",
@@ -160,8 +160,8 @@ def test_a_lesson_without_a_catalogue_fails(tree):
 
 
 def test_a_translation_follows_its_message_to_another_catalogue(tree, monkeypatch):
-    own, shared = package_messages(CATALOGUE)[NORM], package_messages(CATALOGUE)["shared"]
-    monkeypatch.setattr(translations, "package_messages", lambda _: {NORM: own[1:], "shared": [*shared, own[0]]})
+    own, shared = (package_messages(CATALOGUE, "ja")[part] for part in (NORM, "shared"))
+    monkeypatch.setattr(translations, "package_messages", lambda *_: {NORM: own[1:], "shared": [*shared, own[0]]})
     assert Translations(CATALOGUE, "ja").package["shared"].problem(own[0]) == ""
 
 

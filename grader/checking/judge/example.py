@@ -13,10 +13,13 @@ from grader.checking.judge.twisted import has_unseen_inputs
 from grader.checking.observe.observation import CaseRun
 from grader.checking.observe.sketches import numbers_of
 from grader.contract import Case, Exercise
+from grader.contract.plain import Opaque, leaves
 from grader.language import _
 
 # What can be worked by hand: the numbers of all the inputs, and those of one row of a result.
 _FEW, _ROW = 24, 10
+# In characters: an argument that fits into a headline, and a value that gets a line of its own.
+_BRIEF, _LINE = 40, 200
 
 
 def size_of(case: Case) -> int:
@@ -27,12 +30,35 @@ def describe_case(case: Case) -> str:
     def shown(name: str, value: Any) -> str:
         if isinstance(value, Tensor):
             return _("{name} of shape {shape}").format(name=name, shape=tuple(value.shape))
-        return f"{name}={value!r}" if isinstance(value, int | float | str) and len(repr(value)) <= 40 else ""
+        return f"{name}={value!r}" if _is_brief(value) else ""
 
     given = [shown(name, value) for name, value in [*(case.init or {}).items(), *case.args.items()]]
     # The name may well speak of the sizes that a twist has changed.
     name = "" if has_unseen_inputs(case) else _('case "{name}"').format(name=_(case.name))
     return ", ".join(filter(None, [name, *given]))
+
+
+def _is_brief(value: Any) -> bool:
+    return isinstance(value, int | float | str) and len(repr(value)) <= _BRIEF
+
+
+def _can_be_read(value: Any) -> bool:
+    """Say whether this is a string, or a list, tuple or dict of strings and whole numbers, that fits on a line."""
+    exact = isinstance(value, str | list | tuple | dict) and all(isinstance(it, str | int) for it in leaves(value))
+    keys = value if isinstance(value, dict) else ()
+    return exact and not any(isinstance(key, Opaque) for key in leaves(list(keys))) and len(repr(value)) <= _LINE
+
+
+def written_out(case: Case, expected: Expected, run: CaseRun, fault: Fault) -> list[str]:
+    """Return the inputs and both results of a case in plain Python, so that it can be tried in a new cell."""
+    if fault.kind == "shortcut" or not all(_is_brief(it) or _can_be_read(it) for it in case.args.values()):
+        return []
+    lines = [f"{name} = {value!r}" for name, value in case.args.items() if not _is_brief(value)]
+    right, got = expected.recorded.get(fault.label), run.recorded.get(fault.label)
+    if case.args and _can_be_read(right) and _can_be_read(got) and not isinstance(right, str):
+        lines.append(_("{name} should be {numbers}").format(name=_(fault.label), numbers=repr(right)))
+        lines.append(_("{name} is {numbers}").format(name=_(fault.label), numbers=repr(got)))
+    return lines
 
 
 def pictured(exercise: Exercise, case: Case, expected: Expected, run: CaseRun, fault: Fault) -> Fault:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from grader.checking.judge.blends import Cause, match_blends
 from grader.checking.judge.circumstances import where_it_is_right
 from grader.checking.judge.crash_scene import cause_across_cases, values_line
-from grader.checking.judge.example import describe_case, picture, pictured, size_of, worked_numbers
+from grader.checking.judge.example import describe_case, picture, pictured, size_of, worked_numbers, written_out
 from grader.checking.judge.faults import Fault
 from grader.checking.judge.first_step import first_wrong_step
 from grader.checking.judge.naming import recognise
@@ -48,7 +48,7 @@ def explain(exercise: Exercise, reference: Reference, runs: list[list[CaseRun]],
         exercise.name,
         "failed",
         fault.headline + ("" if fault.kind == "shortcut" else f" ({describe_case(case)})"),
-        (*details, *scene, *numbers, *found.advice),
+        (*details, *scene, *written_out(case, expected, run, fault), *numbers, *found.advice),
         "+".join(dict.fromkeys(filter(None, found.mistakes))),
         printed=run.printed,
         picture=picture(exercise, expected, run, fault),

@@ -1,5 +1,6 @@
 """What is wrong with one run, if anything, by comparison with what the solution did."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 
 import torch
@@ -78,6 +79,8 @@ def result_fault(label: str, got: object, expected: object, difference: Differen
             else _("wrong values in {label}").format(label=shown)
         )
         return Fault(kind, subject, (detail,), label=label, index=difference.index)
+    if kind == "shape" and isinstance(expected, list | tuple) and isinstance(got, Sized) and len(got) != len(expected):
+        return Fault(kind, _("wrong length of {label}").format(label=shown), (detail,), label=label)
     if kind == "shape":
         return Fault(kind, _("wrong shape of {label}").format(label=shown), (detail,), label=label)
     if kind == "dtype":

@@ -10,7 +10,7 @@ from grader.course.store.files import write_file
 from grader.course.store.folder import Course
 from grader.course.store.records import Record
 from grader.course.templating import render
-from grader.language import N_, speaking
+from grader.language import N_, NOT_TRANSLATED, speaking
 
 _STATUSES = {
     "passed": N_("passed"),
@@ -53,6 +53,7 @@ def render_feedback(course: Course, template: str, record: Record, name: str, **
     edition = course.assignments[record.lesson].current(record.language)
     written = [score.name for score in record.scores if score.written and score.name in edition.roles]
     questions = {label: edition.question_text(label) for label in written}
+    in_english = course.catalogue.lessons[record.lesson].awaits_translation(edition.language)
     with speaking(edition.language):
         return render(
             template,
@@ -62,6 +63,7 @@ def render_feedback(course: Course, template: str, record: Record, name: str, **
             language=edition.language,
             questions=questions,
             statuses=_STATUSES,
+            untranslated=NOT_TRANSLATED if in_english else "",
             late_by=duration(record.late_by) if record.penalty and record.late_by else "",
             **more,
         )
