@@ -23,6 +23,10 @@ def _operator(name: str) -> str:
 _resolved = functools.cache(pkgutil.resolve_name)
 
 
+def _is_plain_class(value: Any) -> bool:
+    return inspect.isclass(value) and not issubclass(value, torch.nn.Module)
+
+
 class TorchCalls(TorchFunctionMode):
     """Sees each torch operator as it runs, so neither an alias nor a helper hides one."""
 
@@ -57,6 +61,15 @@ class TorchCalls(TorchFunctionMode):
                 stack.enter_context(self)
             yield self.placement.finish if self.tracking else lambda _: None
 
+    @contextmanager
+    def constructing(self) -> Iterator[None]:
+        """Watch a constructor. A banned class that has no `forward`, such as an optimizer, counts once it is made."""
+        with ExitStack() as stack:
+            for path in self._paths:
+                if _is_plain_class(_resolved(path)):
+                    self._report_use(path, None, stack)
+            yield
+
     def notice_heir(self, answer: type) -> None:
         for path in self._paths:
             if pkgutil.resolve_name(path) in answer.__mro__:
@@ -78,7 +91,9 @@ class TorchCalls(TorchFunctionMode):
         owner_path, attribute = path.rsplit(".", 1)
         owner = _resolved(owner_path)
         name = attribute.lstrip("_")
-        if inspect.isclass(getattr(owner, attribute)):
+        if _is_plain_class(getattr(owner, attribute)):
+            owner, attribute, name = getattr(owner, attribute), "__init__", path.removeprefix("torch.")
+        elif inspect.isclass(getattr(owner, attribute)):
             owner, attribute, name = getattr(owner, attribute), "forward", f"nn.{name}"
         original = getattr(owner, attribute)
 

@@ -83,7 +83,8 @@ class Trial:
                 "not-a-class", _("`{name}` should be a class, as in the task.").format(name=self.exercise.name)
             )
         try:
-            instance = _invoke(self.answer, self.init)
+            with self.torch_calls.constructing():
+                instance = _invoke(self.answer, self.init)
         except TypeError:
             # The built-in's constructor has other arguments, so an heir of it never gets as far as a call.
             self.torch_calls.notice_heir(self.answer)
