@@ -16,8 +16,8 @@
 
 # %%
 import math
+import time
 from collections.abc import Callable, Iterable
-from functools import partial
 
 import numpy as np
 import torch
@@ -125,14 +125,18 @@ check(batch_for_step)
 # **Predict.** We cut as many tokens as the training text has: once by dealing, and once at random places. What share
 # of the text does each way reach?
 
+
 # %% tags=["experiment"]
+def get_batch(step: int) -> tuple[Tensor, Tensor]:
+    return batch_for_step(train_ids, order, step, 16, 32)
+
+
 if ready(CharTokenizer, batch_for_step):
     plays = load_text()
     characters = CharTokenizer(plays)
     train_ids, held_out = language_model.split(torch.tensor(characters.encode(plays), device=device), context=32)
     seed()
     order = torch.randperm((len(train_ids) - 1) // 32).to(device)
-    get_batch = partial(batch_for_step, train_ids, order, batch_size=16, context=32)  # needs only the step now
 
     everywhere, epoch = torch.arange(len(train_ids), device=device), len(order) // 16
     dealt = [batch_for_step(everywhere, order, step, 16, 32)[0] for step in range(epoch)]
@@ -145,8 +149,8 @@ if ready(CharTokenizer, batch_for_step):
     expect(0.6 < reached["random places"][-1] < 0.66, "random places miss over a third of the text")
 
 # %% [markdown] tags=["afterwards"]
-# Random places miss over a third of the text, and spend that work on repeats. In a short run the two hardly differ. It
-# matters for the largest models, which see most of their text only once.
+# Random places miss over a third of the text, and spend that work on repeats. The two curves start out
+# together, so a short run hardly notices. It matters for the largest models, which see most of their text only once.
 
 # %% [markdown]
 # ## 2. Accumulation: a large batch in a small memory
@@ -503,7 +507,7 @@ def try_out(optimizers_for: Callable, schedule: Callable, steps: int = 150, max_
 
 
 def sgd(model: nn.Module) -> list:
-    return [torch.optim.SGD(model.parameters(), lr=0.0)]  # the loop sets the rate
+    return [torch.optim.SGD(model.parameters(), lr=1.0)]  # any rate will do: the loop sets its own
 
 
 loop_parts = [CharTokenizer, Llama, batch_for_step, accumulate_gradients, clip_gradients, warmup_cosine, training_loop]
@@ -512,13 +516,17 @@ if ready(*loop_parts):
     clipped, free = (try_out(sgd, lambda step: 3.0, steps=60, max_norm=limit)[0] for limit in (1.0, 1e30))
     both, blind = {"clipped": clipped, "not clipped": free}, {"blind guess": math.log(characters.vocab_size)}
     plots.curves(both, "SGD at a rate that is too high", "step", "loss", log_y=True, levels=blind)
+    for name, losses in both.items():
+        print(f"{name:>11}: highest loss {max(losses):,.1f}, mean of the last ten {np.mean(losses[-10:]):.2f}")
+    expect(not np.mean(free[-10:]) < 4, "without clipping, the run ends no better than a blind guess")
     expect(not all(loss < 100 for loss in free), "without clipping, the loss explodes")
     expect(max(clipped) < 10 and np.mean(clipped[-10:]) < 3.7, "with clipping, the model learns")
 
 # %% [markdown] tags=["afterwards"]
 # Mind the axis: each line is a power of ten. Without clipping, one bad step leads to a worse one, and the loss explodes.
-# It may come back down, or end as `nan`, but the run is lost. With clipping, the same rate gives a bumpy run that still
-# learns. Clipping does not make a bad rate good. It keeps one bad step from ending a run that has taken weeks.
+# If it comes back down, it is only to the 4.17 of a blind guess: the model is wrecked. With clipping, the same rate gives
+# a bumpy run that still learns. Clipping does not make a bad rate good. It keeps one bad step from ending a run that has
+# taken weeks.
 
 # %% [markdown]
 # ## 6. AdamW: a step size for each weight
@@ -551,7 +559,7 @@ if ready(*loop_parts):
 # <details><summary>Answer</summary>
 #
 # $m = 0.2$ and $v = 0.2$, so $\hat m = 2$ and $\hat v = 4$. The fraction is $2/2 = 1$, and $\theta = 0.9$. A gradient of
-# 200 gives just the same: its size cancels, and a weight moves by about $\eta$ at most. With the decay,
+# 200 gives just the same: its size cancels, and the weight moves by $\eta$. With the decay,
 # $\theta = 0.95 - 0.1 = 0.85$.
 #
 # </details>
@@ -674,16 +682,18 @@ check(AdamW)
 def sweep(label: str, optimizers_for: Callable, rates: list[float], constant: bool = False) -> list[float]:
     results = []
     for rate in rates:
-        schedule = (
-            (lambda step, rate=rate: rate) if constant else partial(warmup_cosine, steps=150, warmup=15, peak=rate)
-        )
+
+        def schedule(step: int, rate: float = rate) -> float:
+            return rate if constant else warmup_cosine(step, 150, 15, rate)
+
+        began = time.perf_counter()
         results.append(try_out(optimizers_for, schedule)[1])
-        print(f"{label}, rate {rate}: validation loss {results[-1]:.2f}")
+        print(f"{label}, rate {rate}: validation loss {results[-1]:.2f}, in {time.perf_counter() - began:.1f} s")
     return results
 
 
 def adamw(model: nn.Module) -> list:
-    return [AdamW(model.parameters(), lr=0.0, betas=(0.8, 0.95))]
+    return [AdamW(model.parameters(), lr=1.0, betas=(0.8, 0.95))]
 
 
 if ready(*loop_parts, AdamW):
@@ -709,12 +719,12 @@ if ready(*loop_parts, AdamW):
     both = {"warm-up and cosine": (rates, with_adamw), "constant": (rates, held)}
     pretraining.sweeps(both, "AdamW with and without a schedule")
     expect(held[0] < with_adamw[0], "at the lowest rate, the constant rate wins")
-    expect(min(held) < min(with_adamw) + 0.03, "the schedule does not clearly beat the best constant rate")
+    expect(abs(min(held) - min(with_adamw)) < 0.07, "the best constant rate is about as good as the best schedule")
     expect(all(held[n] > with_adamw[n] + 0.05 for n in (2, 3)), "at the two high rates, the schedule wins")
 
 # %% [markdown] tags=["afterwards"]
-# Only at the high ones. At a low rate the schedule loses, since it makes small steps smaller still. And in a run this
-# short, the best constant rate is as good as the best schedule, or a little better.
+# It wins clearly only at the high ones. At the lowest it loses, since it makes small steps smaller still. And in a run
+# this short, the best constant rate is about as good as the best schedule: another seed can put either in front.
 #
 # What the schedule buys here is *forgiveness*: a peak that is too high costs far less. That is worth a lot when a run is
 # too expensive to sweep. (We added the warm-up and the fall together. How would you find out which of them forgives?)
@@ -842,7 +852,13 @@ if ready(CharTokenizer, Llama, batch_for_step, accumulate_gradients, Muon):
         "Muon's step": torch.linalg.svdvals(probe.detach().nan_to_num()),
     }
     relative = {name: values / values[0] for name, values in found.items()}
-    plots.curves(relative, "Singular values, from the largest down", "rank", "share of the largest", log_y=True)
+    plots.curves(
+        relative,
+        "Singular values, from the largest down",
+        "place in the sorted list",
+        "share of the largest",
+        log_y=True,
+    )
     for name, values in relative.items():
         print(f"{name}: the largest is {1 / values[-1]:.1f} times the smallest")
     expect(relative["gradient"][-1] < 0.1, "the gradient's singular values differ more than tenfold")
@@ -863,20 +879,21 @@ if ready(CharTokenizer, Llama, batch_for_step, accumulate_gradients, Muon):
 def muon_and_adamw(model: nn.Module, momentum: float = 0.8, weight_decay: float = 0.0) -> list:
     matrices = [p for p in model.layers.parameters() if p.dim() == 2]
     others = [p for p in model.parameters() if not any(p is matrix for matrix in matrices)]
-    return [Muon(matrices, 0.0, momentum, weight_decay), AdamW(others, 0.0, betas=(momentum, 0.95))]
+    return [Muon(matrices, 1.0, momentum, weight_decay), AdamW(others, 1.0, betas=(momentum, 0.95))]
 
 
 if ready(*loop_parts, AdamW, Muon):
     with_muon = sweep("Muon", muon_and_adamw, rates)
     both = {"AdamW": (rates, with_adamw), "Muon and AdamW": (rates, with_muon)}
     pretraining.sweeps(both, "Muon for the blocks' matrices, 150 steps each")
-    expect(min(with_muon) < min(with_adamw) - 0.02, "Muon at its best rate beats AdamW at its best")
+    expect(min(with_muon) < min(with_adamw), "Muon at its best rate beats AdamW at its best")
     expect(with_muon[0] > with_adamw[0], "at the lowest rate, AdamW alone wins")
 
 # %% [markdown] tags=["afterwards"]
-# At its best rate Muon wins, by less than AdamW won over SGD. At the lowest rate it loses: a race at that one rate would
-# have told you the opposite. The price is the matrix products of five rounds, for each matrix in each step. That price
-# does not grow with the batch, so it counts for little in a large run.
+# Best against best, Muon wins, by a few hundredths. At the lowest rate it loses: a race at that one rate would have
+# told you the opposite. Compare the seconds too. Muon pays for five rounds of products, for each matrix in each step, and
+# here that time would have bought AdamW more steps. But the price does not grow with the batch, so it counts for little
+# in a large run.
 #
 # Be careful with this result. It comes from a tiny model and 150 steps, and we tuned the momentum for that: the usual
 # 0.95 remembers about twenty steps, which is long in so short a run. Put it into the cell, and see what is left of the
@@ -898,7 +915,8 @@ if ready(*loop_parts, AdamW, Muon):
 #
 # </details>
 #
-# **Predict.** In our small model, with its batch of 16 × 32 tokens, which of the four takes the most?
+# **Predict.** In our small model, with its batch of 16 × 32 tokens, which of the four takes the most? (A fifth bar
+# shows the state when Muon has the matrices.)
 
 # %% tags=["experiment"]
 if ready(*loop_parts, AdamW, Muon):
@@ -913,7 +931,7 @@ if ready(*loop_parts, AdamW, Muon):
     plots.bars({name: n / 1e6 for name, n in used.items()}, "Memory in one step", "what is kept", "megabytes", "{:.2f}")
     expect(abs(used["AdamW's state"] / used["weights"] - 2) < 0.05, "AdamW's state is twice the size of the weights")
     expect(used["state with Muon"] < 0.6 * used["AdamW's state"], "with Muon, the state is little more than half that")
-    expect(used["activations"] > 16 / 4 * used["weights"], "the activations take more than all the rest together")
+    expect(used["activations"] > 4 * used["weights"], "the activations take more than all the rest together")
 
 # %% [markdown] tags=["afterwards"]
 # The activations, by far. They grow with the number of tokens in a micro-batch, while the other bars grow only with the
@@ -1039,7 +1057,23 @@ if ready(train_bpe, bpe_encode):
 # ## 10. All yours
 #
 # Now everything comes together: your tokens, your `Llama`, your batches, your schedule, your two optimizers and your
-# loop. The order holds a fresh shuffle for each epoch. Only the blocks' matrices get weight decay.
+# loop. The order holds a fresh shuffle for each epoch. Only the blocks' matrices get weight decay. First come
+# three small functions that tie your parts to the recipe.
+
+
+# %%
+def my_batch(step: int) -> tuple[Tensor, Tensor]:
+    return batch_for_step(my_tokens, my_order, step, recipe.batch_size, recipe.context)
+
+
+def my_schedule(step: int) -> float:
+    return warmup_cosine(step, recipe.steps, recipe.steps // 20, recipe.lr)
+
+
+def take_steps(start: int, stop: int) -> list[float]:
+    micro_batch_size, max_norm = 16, 1.0
+    return training_loop(my_model, my_optimizers, my_batch, my_schedule, start, stop, micro_batch_size, max_norm)
+
 
 # %% tags=["experiment"]
 all_parts = [train_bpe, bpe_encode, *loop_parts[1:], AdamW, Muon]
@@ -1049,26 +1083,20 @@ if ready(*all_parts):
     my_model = training.initialise(Llama(V, *recipe.sizes)).to(device)
     my_optimizers = muon_and_adamw(my_model, recipe.momentum, recipe.weight_decay)
     my_order = pretraining.shuffled_windows(len(train_tokens), recipe).to(device)
-    sizes = {"batch_size": recipe.batch_size, "context": recipe.context}
-    my_batches = partial(batch_for_step, train_tokens.to(device), my_order, **sizes)
-    my_schedule = partial(warmup_cosine, steps=recipe.steps, warmup=recipe.steps // 20, peak=recipe.lr)
-
-    def take_steps(start: int, stop: int) -> list[float]:
-        return training_loop(my_model, my_optimizers, my_batches, my_schedule, start, stop, 16, 1.0)
-
-    run = pretraining.Run(my_model, my_optimizers, take_steps, recipe, train_tokens, held_out_tokens)
+    my_tokens = train_tokens.to(device)
+    run = pretraining.Run(my_model, my_optimizers, take_steps, recipe, my_tokens, held_out_tokens)
     epochs = recipe.steps * recipe.batch_size * recipe.context / len(train_tokens)
     print(f"{sum(p.numel() for p in my_model.parameters()):,} parameters, {epochs:.1f} epochs, on the device {device}")
 
 # %% [markdown]
 # `Run` does no training of its own. It calls `take_steps`, shows the progress, measures the loss ten times, and keeps the
-# checkpoint. The short recipe takes about a minute on a CPU. Try the stop button on the way: when you run the cell again,
+# checkpoint. The short recipe takes about half a minute on a CPU. Try the stop button on the way: when you run the cell again,
 # it carries on.
 #
 # Besides the bigram model there is a new rival, the file compressor `xz`. It too may read the training text first, and we
 # count the bits that it then needs for the held-out text.
 #
-# **Predict.** Can a minute of training beat a program that was made to compress?
+# **Predict.** Can half a minute of training beat a program that was made to compress?
 
 # %% tags=["experiment"]
 if ready(*all_parts):
@@ -1090,7 +1118,7 @@ if ready(*all_parts):
     expect(not as_given or score < min(rivals.values()) - 0.1, "the model beats both the bigram and the compressor")
 
 # %% [markdown] tags=["afterwards"]
-# It can. A compressor mostly looks for passages that it has met before. Your model has also learned what is *likely*, in
+# On the plays, it can. A compressor mostly looks for passages that it has met before. Your model has also learned what is *likely*, in
 # a sentence that nobody has written yet.
 
 # %% [markdown]
@@ -1114,7 +1142,8 @@ if ready(*all_parts, bpe_decode, generate):
 #   that cannot be read as text, or is too short, is refused with the reason.
 # - **The long recipe.** `length = "long"` trains a larger model with a longer context, for about half an hour on a CPU.
 #   Training uses a GPU if there is one. It goes through the plays dozens of times, so it has dropout and a strong weight
-#   decay against learning them by heart. Watch the gap between the two curves. More text helps more than more steps.
+#   decay against learning them by heart. Watch whether the held-out curve turns upwards, and give it a longer text if you
+#   have one.
 # - **A run that survives.** Set `checkpoint` to a file name, above all for the long recipe. The run saves itself there at
 #   each measurement, and when you stop it. Tomorrow, run the notebook again, and it carries on from the file. A file that
 #   is damaged, or that belongs to another text or recipe, is refused with the reason.

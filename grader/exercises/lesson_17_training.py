@@ -289,8 +289,8 @@ def run_loop(trial: Trial) -> None:
     trial.record("the weights", torch.cat([model.table, model.head]))
     trial.record("the losses", losses)
     # Results, and not broken rules, so that a slip here hides no other.
-    trial.record("whether the model learned in train mode", not model.learned_in_eval_mode)
-    trial.record("whether the model ends in eval mode", not model.training)
+    trial.record("the model's mode while it learns", "eval" if model.learned_in_eval_mode else "train")
+    trial.record("the model's mode at the end", "train" if model.training else "eval")
 
 
 def _optimizer_case(draw: Draw, name: str, shapes: list[tuple[int, ...]], init: dict[str, Any], **extra: Any) -> Case:
