@@ -44,7 +44,7 @@ diagrams.model_map(title="The whole model: from text to the next token")
 # %% [markdown]
 # | Step | What it does | Lesson |
 # |---|---|---|
-# | Token ids | Cuts the text into pieces, called **tokens**, and gives each its number. | 01 |
+# | Token ids | Cuts the text into pieces, called **tokens**, and gives each its number. | 01, 16 |
 # | Embedding | Replaces each number by a vector. | 01 |
 # | Positions | Marks each vector with its place in the text. | 03, 14 |
 # | Attention | Lets each token collect information from the others. | 02, 04 |
@@ -54,9 +54,10 @@ diagrams.model_map(title="The whole model: from text to the next token")
 # | Softmax | Turns the scores into probabilities. | 00, 02 |
 # | Pick a token | Takes the likeliest token, or draws one by those probabilities, which is called **sampling**. | 10, 11, 12 |
 #
-# None of this needs to make sense yet. The map returns in most lessons, with that lesson's part lit. The last four
+# None of this needs to make sense yet. The map returns in most lessons, with that lesson's part lit. Four
 # lessons work on all of it: you train a small GPT (12), measure what a larger one would gain (13), fit the parts of
-# newer models (14), and run real, published models in your own code (15).
+# newer models (14), and run real, published models in your own code (15). The rest of the course asks how such a model
+# is made, and starts with its tokenizer (16).
 #
 # ## 2. Tensors and their shapes
 #

@@ -54,12 +54,12 @@ print(bytes([99, 97, 102, 195, 169]).decode("utf-8"))
 # That makes the first problem worse: `猫` is now three tokens. The cure is the **byte-pair encoding** (BPE) that you
 # tried by hand in lesson 01. Find the most frequent pair of neighbouring tokens, give it a new id, and repeat.
 #
-# The ids 0 to 255 are the bytes. A **merge** is a pair of ids, and the merges are numbered from 0, in the order in which
-# they were learned. **Merge number $i$ makes the id $256 + i$.** So a trained tokenizer is only a list of pairs. With $M$
-# merges, its vocabulary has $V = 256 + M$ tokens.
+# The ids 0 to 255 are the bytes. A **merge** is a pair of ids, and the merges are numbered from 0, in the order in
+# which they were learned. **Merge number $i$ makes the id $256 + i$.** So a trained tokenizer is only a list of pairs.
+# With $M$ merges, its vocabulary has $V = 256 + M$ tokens.
 #
-# **By hand.** The bytes of `t`, `h` and `e` are 116, 104 and 101. The merges are `[(116, 104), (256, 101)]`. Which texts
-# do the ids 256 and 257 stand for? How large is the vocabulary?
+# **By hand.** The bytes of `t`, `h` and `e` are 116, 104 and 101. The merges are `[(116, 104), (256, 101)]`. Which
+# texts do the ids 256 and 257 stand for? How large is the vocabulary?
 #
 # <details><summary>Answer</summary>
 #
@@ -107,8 +107,8 @@ diagrams.chain(
 #
 # <details><summary>Answer</summary>
 #
-# `(1, 2)` has 2 × 3 = 6, and `(2, 1)` has 3. `(2, 2)` stands at two places, which overlap, so it has 2 × 5 = 10. The end
-# of one piece and the start of the next make no pair.
+# `(1, 2)` has 2 × 3 = 6, and `(2, 1)` has 3. `(2, 2)` stands at two places, which overlap, so it has 2 × 5 = 10. The
+# end of one piece and the start of the next make no pair.
 #
 # </details>
 #
@@ -163,15 +163,16 @@ check(count_pairs)
 #
 # <details><summary>Answer</summary>
 #
-# `(9, 2, 1, 9)` and `(9, 7)`. In the second, the pair was counted at two places, but the middle 7 can be used only once.
-# The left place gets it.
+# `(9, 2, 1, 9)` and `(9, 7)`. In the second, the pair was counted at two places, but the middle 7 can be used only
+# once. The left place gets it.
 #
 # </details>
 #
 # ### Exercise: `merge_pair`
 #
-# Return a **tuple**: `ids`, with `new_id` in place of each occurrence of `pair`. Where occurrences overlap, the left one
-# wins. `ids` is a tuple, which may be empty or may not hold the pair at all. `new_id` is never one of the pair's two ids.
+# Return a **tuple**: `ids`, with `new_id` in place of each occurrence of `pair`. Where occurrences overlap, the left
+# one wins. `ids` is a tuple, which may be empty or may not hold the pair at all. `new_id` is never one of the pair's
+# two ids.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -206,8 +207,9 @@ check(merge_pair)
 
 # %% [markdown] why="merge_pair"
 # This version looks back and not ahead: if a token completes the pair with the last one written, that last one becomes
-# `new_id`. So no index can run off the end. Overlaps take care of themselves, since after a merge the last token written
-# is `new_id`, which is not the pair's left half. A `while` loop whose index jumps by 2 after a merge is just as good.
+# `new_id`. So no index can run off the end. Overlaps take care of themselves, since after a merge the last token
+# written is `new_id`, which is not the pair's left half. A `while` loop whose index jumps by 2 after a merge is just as
+# good.
 
 # %% [markdown]
 # ## 4. Train
@@ -215,12 +217,12 @@ check(merge_pair)
 # Training repeats three steps: count, pick the most frequent pair, and merge it in every piece. We count afresh each
 # time, because a merge destroys some pairs and makes new ones. There is no gradient, and nothing is random.
 #
-# One thing is left to settle. Two pairs may be equally frequent, and the choice between them changes all later ids. Any
-# rule would do, but everybody must use the same one. Ours is that **the smallest pair wins a tie**, as Python compares
-# tuples: by the left id, and if those are equal, by the right id.
+# One thing is left to settle. Two pairs may be equally frequent, and the choice between them can change the later
+# merges. Any rule would do, but everybody must use the same one. Ours is that **the smallest pair wins a tie**, as
+# Python compares tuples: by the left id, and if those are equal, by the right id.
 #
-# **By hand.** Find the first three merges of `"hug hug pug pun pun"`. The bytes are: space 32, `g` 103, `h` 104, `n` 110,
-# `p` 112, `u` 117.
+# **By hand.** Find the first three merges of `"hug hug pug pun pun"`. The bytes are: space 32, `g` 103, `h` 104, `n`
+# 110, `p` 112, `u` 117.
 #
 # <details><summary>Answer</summary>
 #
@@ -244,7 +246,7 @@ check(merge_pair)
 # - Merge number `i` makes the id `256 + i`.
 # - A pair that occurs only once can be merged too. Stop early, with a shorter list, only when no pair is left.
 #
-# Use your `count_pairs` and `merge_pair`.
+# Your `count_pairs` and `merge_pair` do two of the three steps. `split_text` is imported already.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -254,8 +256,8 @@ check(merge_pair)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# `max(counts, key=counts.get)` and `most_common` give a tie to whichever pair came first, which is not our rule. You can
-# take two steps: what is the highest count, and which pairs have it?
+# `max(counts, key=counts.get)` and `most_common` give a tie to whichever pair came first, which is not our rule. You
+# can take two steps: what is the highest count, and which pairs have it?
 #
 # </details>
 # <details><summary>Hint 3</summary>
@@ -288,10 +290,10 @@ def train_bpe(text: str, n_merges: int) -> list[tuple[int, int]]:
 check(train_bpe)
 
 # %% [markdown] why="train_bpe"
-# The text is cut and counted once. From then on, each round touches only the different pieces, fewer than a tenth of all
-# those in the plays. `min` over the pairs with the highest count is the tie rule, and it does not depend on the order of a
-# dictionary. Two different pieces spell different bytes, so they can never become the same key. When every piece is a
-# single token, `counts` is empty, and `max` would fail on it.
+# The text is cut and counted once. From then on, each round touches only the different pieces, fewer than a tenth of
+# all those in the plays. `min` over the pairs with the highest count is the tie rule, and it does not depend on the
+# order of a dictionary. Two different pieces spell different bytes, so they can never become the same key. When every
+# piece is a single token, `counts` is empty, and `max` would fail on it.
 
 # %% [markdown]
 # ## 5. From ids back to text
@@ -313,8 +315,8 @@ print("joined first:", (start + end).decode("utf-8", errors="replace"))
 # decoder must cope with such bytes.
 #
 # One more kind of token is not made by any merge. A **special token** is a signal to the model, such as "this document
-# ends here", or the `<|im_end|>` that closed a turn in lesson 15. It has a name and an id of its own, above those of the
-# merges. GPT-2 has just one: `{"<|endoftext|>": 50256}`.
+# ends here", or the `<|im_end|>` that closed a turn in lesson 15. It has a name and an id of its own, above those of
+# the merges. GPT-2 has just one: `{"<|endoftext|>": 50256}`.
 #
 # **By hand.** The merges are `[(116, 104), (256, 101)]` again, and the special tokens are `{"<|end|>": 300}`. Decode
 # `[257, 32, 256, 300]`.
@@ -373,7 +375,7 @@ check(bpe_decode)
 # %% [markdown]
 # ## Experiment: what does counting find?
 #
-# We learn 500 merges from the first nine tenths of the text, and hold out the rest. That takes about ten seconds. Leave
+# We learn 500 merges from the first nine tenths of the text, and hold out the rest. That takes some seconds. Leave
 # the next cell as it is for now: section 9 invites you back.
 
 # %%
@@ -401,18 +403,18 @@ if ready(train_bpe, bpe_decode):
 
 # %% [markdown] tags=["afterwards"]
 # First come common pairs of letters, and soon the word ` the`. Later tokens are a mixture of words and scraps of words:
-# BPE knows nothing of meaning. Among the longest are the names of speakers, in capitals, since a play repeats them before
-# every speech. A vocabulary is a portrait of its training text.
+# BPE knows nothing of meaning. Among the longest are the names of speakers, in capitals, since a play repeats them
+# before every speech. A vocabulary is a portrait of its training text.
 
 # %% [markdown]
 # ## 6. From text to ids
 #
-# Now for a new text. The model will learn from pieces that are cut as in training, so the encoder must cut them the same
-# way. It counts nothing. It replays the merges, and **the merge that was learned first goes first**, wherever in the piece
-# it stands. An earlier merge has a lower id.
+# Now for a new text. The model will learn from pieces that are cut as in training, so the encoder must cut them the
+# same way. It counts nothing. It replays the merges, and **the merge that was learned first goes first**, wherever in
+# the piece it stands. An earlier merge has a lower id.
 #
-# **By hand.** We write letters for their bytes. The merge `b c` makes 256, `a b` makes 257, and `256 d` makes 258. Encode
-# the piece `abcd`. What would you get by reading from the left, and making the first merge that you meet?
+# **By hand.** We write letters for their bytes. The merge `b c` makes 256, `a b` makes 257, and `256 d` makes 258.
+# Encode the piece `abcd`. What would you get by reading from the left, and making the first merge that you meet?
 #
 # <details><summary>Answer</summary>
 #
@@ -425,9 +427,9 @@ if ready(train_bpe, bpe_decode):
 #
 # ### Exercise: `apply_merges`
 #
-# `ids` is a tuple, the bytes of one piece, and may be empty. `new_ids` is a dictionary from each merge's pair to the id that
-# it makes, such as `{(98, 99): 256, (97, 98): 257}`. Its keys may be in any order. A merge's id is always higher than the
-# two ids in its pair.
+# `ids` is a tuple, the bytes of one piece, and may be empty. `new_ids` is a dictionary from each merge's pair to the id
+# that it makes, such as `{(98, 99): 256, (97, 98): 257}`. Its keys may be in any order. A merge's id is always higher
+# than the two ids in its pair.
 #
 # Among the neighbouring pairs that are in `new_ids`, merge the one with the lowest new id, as `merge_pair` does. Repeat
 # until no such pair is left, and return the ids as a **tuple**. Do not change `new_ids`.
@@ -470,13 +472,13 @@ def apply_merges(ids: tuple[int, ...], new_ids: dict[tuple[int, int], int]) -> t
 check(apply_merges)
 
 # %% [markdown] why="apply_merges"
-# Each round looks up only the pairs that the piece has, so 50,000 merges cost no more than 50. The pairs are listed again
-# after each merge, since the new token makes new ones. Those can only belong to later merges, so taking the lowest id each
-# time replays the training in order. `while True` would do as well as the `for`.
+# Each round looks up only the pairs that the piece has, so 50,000 merges cost no more than 50. The pairs are listed
+# again after each merge, since the new token makes new ones. Those can only belong to later merges, so taking the
+# lowest id each time replays the training in order. `while True` would do as well as the `for`.
 
 # %% [markdown]
-# The whole encoder has two cuts before that step. The first takes out the special tokens, because `split_text` would tear
-# their names apart. We give you that cut too, as `split_special`.
+# The whole encoder has two cuts before that step. The first takes out the special tokens, because `split_text` would
+# tear their names apart. We give you that cut too, as `split_special`.
 
 # %%
 story = "The end.<|endoftext|>Once more"
@@ -504,15 +506,15 @@ diagrams.chain(
 #
 # <details><summary>Answer</summary>
 #
-# The parts are `the the` and `<|end|>`. The first has the pieces `the` and ` the`. No merge takes in the space, so the ids
-# are `[257, 32, 257, 300]`.
+# The parts are `the the` and `<|end|>`. The first has the pieces `the` and ` the`. No merge takes in the space, so the
+# ids are `[257, 32, 257, 300]`.
 #
 # </details>
 #
 # ### Exercise: `bpe_encode`
 #
-# Return one flat **list** of ids for `text`. `merges` is a list, as `train_bpe` returns it, and `special` is a dictionary from
-# names to ids, or `None`.
+# Return one flat **list** of ids for `text`. `merges` is a list, as `train_bpe` returns it, and `special` is a
+# dictionary from names to ids, or `None`.
 #
 # - Cut the text with `split_special(text, special)`. A part that is a name in `special` becomes that one id.
 # - Cut every other part with `split_text`, and put the UTF-8 bytes of each piece through your `apply_merges`.
@@ -521,8 +523,8 @@ diagrams.chain(
 #
 # <details><summary>Hint 1</summary>
 #
-# `apply_merges` wants a dictionary, and you have a list. Which id does each pair make? Build that dictionary once for the
-# whole text, and not once for each piece.
+# `apply_merges` wants a dictionary, and you have a list. Which id does each pair make? Build that dictionary once for
+# the whole text, and not once for each piece.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -554,12 +556,12 @@ check(bpe_encode)
 
 # %% [markdown] why="bpe_encode"
 # The dictionary is built once, outside both loops. Special tokens are cut out first, while their names are still whole.
-# The rest goes the same way as the training text: pieces, bytes, merges. Each piece is merged on its own, so a word gets
-# the same ids wherever it stands. A faster encoder would use that, and remember the pieces that it has done.
+# The rest goes the same way as the training text: pieces, bytes, merges. Each piece is merged on its own, so a word
+# gets the same ids wherever it stands. A faster encoder would use that, and remember the pieces that it has done.
 
 # %% [markdown]
-# Your tokenizer is complete. Here it is on a line like those that it was trained on, and on one with characters that the
-# plays do not have. We print a bar between the tokens.
+# Your tokenizer is complete. Here it is on a line like those that it was trained on, and on one with characters that
+# the plays do not have. We print a bar between the tokens.
 
 
 # %%
@@ -591,8 +593,8 @@ if ready(train_bpe, bpe_decode, bpe_encode):
 # ## Experiment: what is a merge worth?
 #
 # We measure a tokenizer in **bytes per token**, on the held-out text. With no merges that is exactly 1. At 2, the same
-# context length holds twice as much text. The first $n$ merges of your list are a tokenizer too, so one training run gives
-# us the whole curve.
+# context length holds twice as much text. The first $n$ merges of your list are a tokenizer too, so one training run
+# gives us the whole curve.
 #
 # **Predict.** Will 500 merges reach 2 bytes per token, or 5, or 10? Will the second 250 gain as much as the first?
 
@@ -608,9 +610,9 @@ if ready(train_bpe, bpe_decode, bpe_encode):
     expect(text_file or full - half < (half - 1) / 2, "the second half of the merges gains far less than the first")
 
 # %% [markdown] tags=["afterwards"]
-# About 2, and the curve flattens. The most frequent pairs go first, so later merges save fewer tokens. But each one costs
-# the same: a row of $D$ numbers in the embedding table, and a logit at every position. A rare token also gets few chances
-# to be learned. That is the trade in choosing a vocabulary's size. GPT-2 stopped at 50,000 merges.
+# About 2, and the curve flattens. The most frequent pairs go first, so later merges save fewer tokens. But each one
+# costs the same: a row of $D$ numbers in the embedding table, and a logit at every position. A rare token also gets few
+# chances to be learned. That is the trade in choosing a vocabulary's size. GPT-2 stopped at 50,000 merges.
 
 # %% [markdown]
 # ## Experiment: whose language?
@@ -618,8 +620,8 @@ if ready(train_bpe, bpe_decode, bpe_encode):
 # We take Japanese sentences and their English translations from lesson 10, so both sides say the same. We train three
 # tokenizers of 200 merges: on the English, on the Japanese, and on both. Then we encode other sentences.
 #
-# **Predict.** With the English tokenizer, how many times as many tokens will the Japanese take? Is Japanese just a longer
-# language, or can another tokenizer turn that round?
+# **Predict.** With the English tokenizer, how many times as many tokens will the Japanese take? Is Japanese just a
+# longer language, or can another tokenizer turn that round?
 
 # %% tags=["experiment"]
 pairs = load_pairs()
@@ -639,11 +641,12 @@ if ready(train_bpe, bpe_encode):
     expect(costs["English"]["Japanese"] > 2 * costs["English"]["English"], "Japanese takes over twice the tokens")
     expect(costs["Japanese"]["English"] > 1.3 * costs["Japanese"]["Japanese"], "trained on Japanese, it turns round")
     expect(0.7 < costs["both"]["Japanese"] / costs["both"]["English"] < 1.5, "trained on both, the two are close")
+    expect(all(costs["both"][name] > costs[name][name] for name in test_sentences), "sharing costs each language a bit")
 
 # %% [markdown] tags=["afterwards"]
-# The English tokenizer has no merge for Japanese, so each character stays three bytes, and a sentence takes over twice as
-# many tokens. Trained on Japanese, the same code makes English the long language. Trained on both, it serves both, each a
-# little worse than its own tokenizer would.
+# The English tokenizer has no merge for Japanese, so each character stays three bytes, and a sentence takes over twice
+# as many tokens. Trained on Japanese, the same code makes English the long language. Trained on both, it serves both,
+# each a little worse than its own tokenizer would.
 #
 # This matters outside the lesson. Context lengths, speeds and prices are all counted in tokens, so they are worse for
 # people whose language was rare in the tokenizer's training text.
@@ -657,9 +660,9 @@ if ready(train_bpe, bpe_encode):
 # Only one detail differs. GPT-2 numbers the 256 bytes in another order, with `!` as 0. So we load its merges in your
 # numbering, and `gpt2.renumber` looks up GPT-2's own number for each of your ids. It cuts and joins nothing.
 #
-# The course comes with an excerpt, which holds every merge that this lesson's examples could use. For other texts you need
-# the whole tokenizer, from the [Hugging Face Hub](https://huggingface.co/openai-community/gpt2). **The download is 1.4 MB**,
-# with no weights.
+# The course comes with an excerpt, which holds every merge that this lesson's examples could use. For other texts you
+# need the whole tokenizer, from the [Hugging Face Hub](https://huggingface.co/openai-community/gpt2). **The download is
+# 1.4 MB**, with no weights.
 #
 # - To agree, change `download=False` to `download=True`. Or write `folder="path/to/gpt2"`, for a folder that holds
 #   `tokenizer.json`.
@@ -672,8 +675,8 @@ gpt2 = bpe.whole(gpt2_files.tokenizer) if gpt2_files else bpe.excerpt()
 print(f"{len(gpt2.merges):,} of GPT-2's 50,000 merges are loaded.")
 
 # %% [markdown]
-# The course also holds the ids that the library `tokenizers` gave for five texts, with the whole of GPT-2's tokenizer. There
-# is no tolerance this time. An id is right or wrong.
+# The course also holds the ids that the library `tokenizers` gave for five texts, with the whole of GPT-2's tokenizer.
+# There is no tolerance this time. An id is right or wrong.
 
 # %% tags=["experiment"]
 if ready(bpe_decode, bpe_encode):
@@ -685,11 +688,11 @@ if ready(bpe_decode, bpe_encode):
         expect(yours == theirs, "your ids are GPT-2's")
 
 # %% [markdown]
-# With the whole tokenizer we can try much more: the sentences of the last experiment, and the held-out text. This takes a few
-# seconds. If it takes minutes, interrupt it, and read the first hint of `apply_merges`.
+# With the whole tokenizer we can try much more: the sentences of the last experiment, and the held-out text. This takes
+# a few seconds. If it takes minutes, interrupt it, and read the first hint of `apply_merges`.
 #
-# **Predict.** GPT-2 has 100 times as many merges as your tokenizer. How many bytes per token will it reach? And has it closed
-# the gap between Japanese and English?
+# **Predict.** GPT-2 has 100 times as many merges as your tokenizer. How many bytes per token will it reach? And has it
+# closed the gap between Japanese and English?
 
 # %% tags=["experiment"]
 if ready(bpe_encode) and at_hand(gpt2_files):
@@ -703,18 +706,18 @@ if ready(bpe_encode) and at_hand(gpt2_files):
     plots.bars(gpt2_cost, "The same meaning, in GPT-2's tokens", "language", "tokens per sentence", "{:.1f}")
     expect(yours == theirs, "your ids are GPT-2's")
     expect(text_file or 2.8 < gpt2_per_token < 3.6, "GPT-2 reaches about 3 bytes per token")
-    expect(gpt2_cost["Japanese"] > 2 * gpt2_cost["English"], "Japanese takes over twice the tokens")
+    expect(16 < gpt2_cost["Japanese"] < 18 and 6 < gpt2_cost["English"] < 8, "the sentences take about 17 and 7 tokens")
 
 # %% [markdown] tags=["afterwards"]
-# Every id agrees. A hundred times the merges give only about 3 bytes per token on the plays. The curve has flattened, and
-# no token can be longer than its piece, which is often one comma or one line break. A Japanese sentence takes about 17
-# tokens, and its translation about 7. GPT-2's web pages were mostly English.
+# Every id agrees. A hundred times the merges give only about 3 bytes per token on the plays. The curve has flattened,
+# and no token can be longer than its piece, which is often one comma or one line break. A Japanese sentence takes about
+# 17 tokens, and its translation about 7. GPT-2's web pages were mostly English.
 
 # %% [markdown]
 # ## 8. What the model cannot see
 #
-# A model gets ids, and an id is only the number of a row. Nothing in it tells which letters the token has. That explains
-# some odd things about language models.
+# A model gets ids, and an id is only the number of a row. Nothing in it tells which letters the token has. That
+# explains some odd things about language models.
 #
 # **Predict.** How many tokens is each of these five ways to write one word? Which of them share a token?
 
@@ -736,34 +739,38 @@ if ready(bpe_decode, bpe_encode):
 # %% [markdown] tags=["afterwards"]
 # No two share a token. That they are the same word is something that the model has to learn from text.
 #
-# Now think of the question "How many r's are in strawberry?". The word arrives as one id, with no `r` in it to count. The
-# model can answer only if it has learned that token's spelling as a fact. With spaces between the letters, each `r` is the
-# same token, and attention has something to find.
+# Now think of the question "How many r's are in strawberry?". The word arrives as one id, with no `r` in it to count.
+# The model can answer only if it has learned that token's spelling as a fact. With spaces between the letters, each `r`
+# is the same token, and attention has something to find.
 
 # %% [markdown]
-# **Predict.** To add two numbers, you line up their digits. Will GPT-2 cut all numbers of four digits alike? And a prompt
-# `"I like "` is the start of `"I like cats"`. Are its ids the start of that text's ids?
+# **Predict.** To add two numbers, you line up their digits. Will GPT-2 cut all numbers of four digits alike? And a
+# prompt `"I like "` is the start of `"I like cats"`. Are its ids the start of that text's ids?
 
 # %% tags=["experiment"]
 if ready(bpe_decode, bpe_encode):
     numbers = show_gpt2(" 2019", " 2091", " 1000", " 10000", " 1234 + 8765")
-    whole_text, prompt = show_gpt2("I like cats", "I like ")
+    prompts = show_gpt2("I like cats", "I like ")
     expect([len(ids) for ids in numbers[:4]] == [1, 2, 1, 1], "a number's tokens do not follow its length")
-    expect(prompt[:2] == whole_text[:2] and prompt[2] != whole_text[2], "the space at the end is a token of its own")
+    expect(
+        prompts[1][:2] == prompts[0][:2] and prompts[1][2] != prompts[0][2],
+        "the space at the end is a token of its own",
+    )
 
 # %% [markdown] tags=["afterwards"]
-# A common number is one token, whatever its length, and a rare one falls into chunks. So the tens and the hundreds have no
-# fixed place, which makes sums harder to learn. SmolLM2's tokenizer cuts every digit into a piece of its own.
+# A common number is one token, whatever its length, and a rare one falls into chunks. So the tens and the hundreds have
+# no fixed place, which makes sums harder to learn. SmolLM2's tokenizer cuts every digit into a piece of its own.
 #
-# The space at the end of the prompt becomes a token by itself. But in ordinary text a space belongs to the next word, so the
-# model has hardly ever seen a word follow that token. This is why lesson 15 told you not to end a prompt with a space.
+# The space at the end of the prompt becomes a token by itself. But in ordinary text a space belongs to the next word,
+# so the model has hardly ever seen a word follow that token. This is why lesson 15 told you not to end a prompt with a
+# space.
 
 # %% [markdown]
 # ## 9. Your own text
 #
-# Go back to the cell with `text_file`, and give it the path of a plain text file: a novel, your notes, some source code, in
-# any language. Run the cells from there on. Only the first 600,000 characters are used. Japanese and Chinese have no spaces,
-# so few of their pieces repeat and training is slower: start with `n_merges = 100`.
+# Go back to the cell with `text_file`, and give it the path of a plain text file: a novel, your notes, some source
+# code, in any language. Run the cells from there on. Only the first 600,000 characters are used. Japanese and Chinese
+# have no spaces, so few of their pieces repeat and training is slower: start with `n_merges = 100`.
 #
 # Could you tell what the text is about from its longest tokens alone? If you have loaded GPT-2's whole tokenizer, give
 # `show_gpt2` your name, and a line from your file.
@@ -784,39 +791,43 @@ if ready(bpe_decode, bpe_encode):
 # ## Summary
 #
 # - UTF-8 turns any text into bytes, so 256 tokens are enough to spell everything.
-# - Training cuts the text into pieces, and merges the most frequent pair again and again. The tokenizer is the list of merges.
-# - Encoding replays the merges in the order in which they were learned. Decoding joins all the bytes, and then reads them.
+# - Training cuts the text into pieces, and merges the most frequent pair again and again. The tokenizer is the list of
+#   merges.
+# - Encoding replays the merges in the order in which they were learned. Decoding joins all the bytes, and then reads
+#   them.
 # - More merges give shorter sequences and a larger table. They help only on text that is like the training text.
 # - A model sees ids and not letters. Spelling, digits and spaces are harder for it than they look.
 #
 # ## Written question
 #
-# A friend finds that Japanese prompts fill GPT-2's context much sooner than English ones. "Easy," they say. "I will train
-# 50,000 new merges on Japanese, and use them with GPT-2's weights. The vocabulary has the same size, so everything fits."
-# Explain why GPT-2 needs so many tokens for Japanese. Then say what the friend's model will write, why, and what else they would
-# have to do. Four to six sentences are enough.
+# A friend finds that Japanese prompts fill GPT-2's context much sooner than English ones. "Easy," they say. "I will
+# train 50,000 new merges on Japanese, and use them with GPT-2's weights. The vocabulary has the same size, so
+# everything fits." Explain why GPT-2 needs so many tokens for Japanese. Then say what the friend's model will write,
+# why, and what else they would have to do. Four to six sentences are enough.
 
 # %% [markdown] written="swap_the_tokenizer" points=2
 # **Model answer.** BPE spends its merges on the pairs that are most frequent in its training text, and GPT-2's text was
-# mostly English. Few merges apply to Japanese, so it stays in single characters or even in their bytes, while a common English
-# word is one token. The new merges would make Japanese shorter, and no shape would complain, but the model would write
-# nonsense. An id only picks a row of the embedding table, and each row was learned for the old token with that number, which
-# now stands for other bytes. The friend would have to train the model on text in the new ids: at least the embedding table,
-# which is also the head, and in practice the blocks too.
+# mostly English. Few merges apply to Japanese, so it stays in single characters or even in their bytes, while a common
+# English word is one token. The new merges would make Japanese shorter, and no shape would complain, but the model
+# would write nonsense. An id only picks a row of the embedding table, and each row was learned for the old token with
+# that number, which now stands for other bytes. The friend would have to train the model on text in the new ids: at
+# least the embedding table, which is also the head, and in practice the blocks too.
 #
 # **Rubric.**
 #
-# - 1 point: merges follow frequency in the tokenizer's mostly English training text, so Japanese stays in bytes or short tokens.
+# - 1 point: merges follow frequency in the tokenizer's mostly English training text, so Japanese stays in bytes or
+#   short tokens.
 #   - 0.5 points: it says that a Japanese character takes several bytes, but not why few merges join them.
-# - 1 point: the output is nonsense, because the embedding's rows were learned for the old tokens, so the model must be trained again.
+# - 1 point: the output is nonsense, because the embedding's rows were learned for the old tokens, so the model must be
+#   trained again.
 #   - 0.5 points: it says that the model fails or needs training, but not that the ids now stand for other tokens.
 
 # %% [markdown]
 # ## Next
 #
-# You can now turn any text into ids, with a vocabulary of your own. No published model knows those ids, so you will need a model
-# of your own too. In lesson 12 a ready-made loop and a ready-made optimizer trained one for you. **What did they do, and why does
-# it work?** Lesson 17 opens that box, and trains a model on your tokens.
+# You can now turn any text into ids, with a vocabulary of your own. No published model knows those ids, so you will
+# need a model of your own too. In lesson 12 a ready-made loop and a ready-made optimizer trained one for you. **What
+# did they do, and why does it work?** Lesson 17 opens that box, and trains a model on your tokens.
 #
 # ## Papers
 #

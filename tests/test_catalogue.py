@@ -24,7 +24,9 @@ def test_after_an_upgrade_that_brings_a_clash_the_instructors_lesson_stays(tmp_p
     built(tmp_path, "50_mine", RMSNorm=Listing(1, [], "code"))
     catalogue = load(tmp_path)
     assert catalogue.homes["RMSNorm"].name == "50_mine" and NORM in catalogue.lessons
-    assert set(catalogue.left_out) == {"14_modern_parts", "15_pretrained"}
+    users = {home.name for name, home in CATALOGUE.homes.items() if "RMSNorm" in CATALOGUE.beneath(name)}
+    assert "15_pretrained" in users and set(catalogue.left_out) >= {"14_modern_parts", *users}
+    assert min(catalogue.left_out) == "14_modern_parts" and "16_tokenizer" in catalogue.lessons
     assert "50_mine has the name RMSNorm" in catalogue.left_out["14_modern_parts"]
 
 
@@ -64,4 +66,5 @@ def test_a_change_to_a_lessons_file_changes_its_fingerprint_alone(tmp_path, plac
 def test_a_changed_solution_also_changes_the_lessons_whose_solutions_call_it():
     lesson = CATALOGUE.lessons[NORM]
     exercises = lesson.outline.exercises | {"LayerNorm": replace(CATALOGUE.listing("LayerNorm"), code="another")}
-    assert changed_by(replace(lesson, outline=Outline(exercises))) == ["07", "08", "09", "10", "12", "15"]
+    changed = changed_by(replace(lesson, outline=Outline(exercises)))
+    assert [number for number in changed if number <= "16"] == ["07", "08", "09", "10", "12", "15"]

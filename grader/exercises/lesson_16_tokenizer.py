@@ -79,6 +79,11 @@ _ERRORS = [
     ),
 ]
 _NEW_KEY = (r"^KeyError: \(", "count-not-started", N_("This pair is new. What is its count before you add to it?"))
+_UNKNOWN_ID = (
+    r"^KeyError: \d|^IndexError: list index",
+    "id-not-in-table",
+    N_("This id was not found. Does your code know every byte, the merges from 256 on, and the special tokens?"),
+)
 
 
 def _letters(draw: Draw, count: int) -> list[str]:
@@ -218,8 +223,24 @@ def _call(trial: Trial, *errors: tuple[str, str, str]) -> Any:
     return result
 
 
-def run_plain(trial: Trial) -> None:
-    trial.record(trial.exercise.returns[0], _call(trial))
+def _require_numbers(result: Any) -> None:
+    if isinstance(result, str | bytes):
+        message = _("Your result holds {item!r}, where ids are wanted. How does a piece become a tuple of numbers?")
+        raise Violation("characters-for-ids", message.format(item=result[:20]))
+    for item in result if isinstance(result, list | tuple) else ():
+        _require_numbers(item)
+
+
+def run_trainer(trial: Trial) -> None:
+    _require_numbers(merges := _call(trial))
+    trial.record("merges", merges)
+
+
+def run_decoder(trial: Trial) -> None:
+    text = _call(trial, _UNKNOWN_ID)
+    if isinstance(text, bytes | bytearray):
+        raise Violation("bytes-for-text", _("Your code returned bytes. Which last step turns them into a string?"))
+    trial.record("text", text)
 
 
 def run_counter(trial: Trial) -> None:
@@ -241,14 +262,15 @@ def run_encoder(trial: Trial) -> None:
     if isinstance(ids, list) and any(isinstance(item, list | tuple) for item in ids):
         message = _("Your list holds whole pieces, and not single ids. Which method adds each item of a tuple?")
         raise Violation("pieces-not-flattened", message)
+    _require_numbers(ids)
     trial.record("ids", ids)
 
 
 EXERCISES = [
-    Exercise("count_pairs", count_cases, points=1, driver=run_counter, returns=("counts",)),
-    Exercise("merge_pair", merge_cases, points=2, driver=run_on_a_piece, returns=("result",), no_edges=("new_id",)),
-    Exercise("train_bpe", train_cases, points=4, driver=run_plain, returns=("merges",)),
-    Exercise("bpe_decode", decode_cases, points=2, driver=run_plain, returns=("text",)),
-    Exercise("apply_merges", apply_cases, points=3, driver=run_on_a_piece, returns=("result",)),
-    Exercise("bpe_encode", encode_cases, points=3, driver=run_encoder, returns=("ids",)),
+    Exercise("count_pairs", count_cases, points=1, driver=run_counter),
+    Exercise("merge_pair", merge_cases, points=2, driver=run_on_a_piece),
+    Exercise("train_bpe", train_cases, points=4, driver=run_trainer),
+    Exercise("bpe_decode", decode_cases, points=2, driver=run_decoder),
+    Exercise("apply_merges", apply_cases, points=3, driver=run_on_a_piece),
+    Exercise("bpe_encode", encode_cases, points=3, driver=run_encoder),
 ]

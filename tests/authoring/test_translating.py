@@ -17,6 +17,7 @@ from grader.authoring.translating.translations import Translations
 from grader.authoring.translating.validate import mismatch
 from grader.authoring.translating.worksheet import Worksheet
 from grader.errors import GraderError
+from grader.language import LAST_TRANSLATED
 from tests.support import CATALOGUE, LESSONS, NORM, ROOT, edit, read_lesson
 
 
@@ -157,6 +158,30 @@ def test_a_lesson_without_a_catalogue_fails(tree):
     assert not Translations(CATALOGUE, "ja").problems(NORM)
     (tree / "solutions/ja" / f"{NORM}.po").unlink()
     assert Translations(CATALOGUE, "ja").problems(NORM)
+
+
+def test_only_lessons_after_the_last_translated_one_may_lack_a_translation(tree, monkeypatch):
+    (tree / "solutions/ja" / f"{NORM}.po").unlink()
+    monkeypatch.setitem(LAST_TRANSLATED, "ja", 7)
+    assert Translations(CATALOGUE, "ja").problems(NORM)
+    monkeypatch.setitem(LAST_TRANSLATED, "ja", 6)
+    japanese = Translations(CATALOGUE, "ja")
+    assert not japanese.problems(NORM)
+    title, notice, text = edition.translated_solution(japanese, NORM).cells[0].source.split("\n\n")[:3]
+    assert title == "# 07 · Layer normalisation" and "翻訳されていません" in notice and text.startswith("Residual")
+
+    edit(tree / "grader/locale/ja/shared.po", 'msgstr "テキスト"', 'msgstr ""')
+    assert Translations(CATALOGUE, "ja").problems("shared")
+
+
+def test_a_message_is_shared_only_if_two_translated_lessons_use_it(monkeypatch):
+    def home(last):
+        monkeypatch.setitem(LAST_TRANSLATED, "ja", last)
+        parts = package_messages.__wrapped__(CATALOGUE, "ja")
+        return next(part for part in parts if Message(PACKAGE, "{model} is ready.") in parts[part])
+
+    # Lessons 15 and 16 both load published files.
+    assert [home(last) for last in (14, 15, 16)] == ["15_pretrained", "15_pretrained", "shared"]
 
 
 def test_a_translation_follows_its_message_to_another_catalogue(tree, monkeypatch):

@@ -43,6 +43,13 @@ def test_a_folder_gives_weights_and_a_tokenizer(folder, monkeypatch):
     assert files.encode("cat sat") == [1, 2] and files.decode(torch.tensor([0, 1])) == "the cat"
 
 
+def test_a_tokenizer_alone_needs_no_weights(folder):
+    (folder / WEIGHTS).unlink()
+    files = model_files.find(Release("Tiny's tokenizer", "course/tiny", 0.1, 3, {}), folder=folder)
+    assert files.encode("cat sat") == [1, 2] and files.checkpoint() == {}
+    assert model_files.find(TINY, folder=folder) is None
+
+
 def with_weights(**changes):
     weights = made_up(TINY.shapes) | {name.replace("__", "."): x for name, x in changes.items()}
     return lambda folder: save_file({name: x for name, x in weights.items() if x is not None}, folder / WEIGHTS)
