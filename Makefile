@@ -90,3 +90,5 @@ gpu: $(READY)
 benchmark: $(READY)
 	$(BIN)/python benchmarks/class_grading.py --stock 20
 	$(BIN)/python benchmarks/waiting.py
+	$(BIN)/python benchmarks/whole_round.py
+	$(BIN)/python benchmarks/similarity.py

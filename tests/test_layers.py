@@ -19,10 +19,10 @@ LAYERS = """
     checking.nearby checking.seen checking.work_folder checking.on_gpu
     checking.result_cache checking.progress_table checking.notebook workspace isolation in_terminal studying
     lessons exercises in_notebook earlier cli __init__ __main__
-    course.lms course.store course.rendering course.templating course.intake course.roster course.reports course.grading course.exports
-    course.returning course.similarity course.handout course.gradescope course.marking course.nbgrader course.plugin
-    course.options course.doubt_commands course.marking_commands course.feedback_command course.similar_command
-    course.commands authoring
+    course.lms course.store course.rendering course.templating course.intake course.roster course.reports
+    course.grading course.exports course.returning course.similarity course.handout course.gradescope course.marking
+    course.nbgrader course.plugin course.options course.doubt_commands course.marking_commands course.feedback_command
+    course.similar_command course.commands authoring
 """.split()  # noqa: SIM905
 ENGINE = ("contract", "checking", "isolation", "course", "in_terminal", "workspace", "studying")
 # Those of the engine that turn a command, or a course folder, into a catalogue.

@@ -29,20 +29,8 @@ class Format(StrEnum):
 
 
 def add_to(app: typer.Typer) -> None:
-    week = (
-        handout,
-        grade,
-        doubts,
-        settle,
-        mark,
-        similar,
-        export_marks,
-        import_marks,
-        report,
-        export,
-        feedback,
-        release,
-    )
+    marking = mark, similar, export_marks, import_marks
+    week = handout, grade, doubts, settle, *marking, report, export, feedback, release
     for command in (init, roster, *week, regrade, gradescope):
         app.command(rich_help_panel="Teaching", context_settings=PASSES_ON if command is mark else None)(command)
 
