@@ -14,7 +14,7 @@ _SHARED = (
 # Each student's written answer, and which of the bank's named mistakes their last exercise has.
 _CLASS: dict[str, tuple[str, int | None]] = {
     "Amara Obi": (
-        "BatchNorm computes $\\mu_d = \\frac{1}{BT} \\sum_{b,t} x_{b,t,d}$, so the mean at position $t$ contains the "
+        "BatchNorm computes $\\mu_d = \\frac{1}{BT} \\sum_{b,t} x_{b,t,d}$ and so the mean at position $t$ holds the "
         "tokens **after** $t$. The model can get at the word that it should predict, although attention is masked.\n\n"
         "The same sum runs over the other sentences and their padding, so one sentence's output changes with the "
         "batch. LayerNorm averages over $d$ only.",

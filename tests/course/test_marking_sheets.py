@@ -108,6 +108,12 @@ def test_marked_answers_go_out_for_a_second_look_and_untouched_rows_change_nothi
     assert [stored(course, student)[0] for student in ("ann", "bob", "cy")] == [0, 0, 2]
 
 
+def test_a_guessed_encoding_is_named(course):
+    answered(course, ann="A")
+    sheet = fill(export(course), {"A": {"Points": "1", "Comment": "もう少し詳しく説明してください。"}}, "cp932")
+    assert "was read as cp932" in take_in(course, sheet) and stored(course, "ann")[1].startswith("もう少し")
+
+
 @pytest.mark.parametrize(
     "text, cause",
     [("Name,Points\nann,2", "lacks one of the columns"), ("Key,Items,Points,Comment\nk1,,2,", "No row of")],

@@ -11,7 +11,7 @@ from grader.course.marking.answers import Refused
 from grader.course.marking.giving import Conflict, Desk, desk, marker_name, read_points
 from grader.course.marking.sheet_export import COMMENT, ITEMS, KEY, NUMBER, POINTS, SharedRow
 from grader.course.roster.people import plain
-from grader.course.roster.table_file import HEADING_WITHIN, read_table
+from grader.course.roster.table_file import HEADING_WITHIN, Rows, read_table
 from grader.course.store.folder import Course
 from grader.course.store.marks import Choice
 from grader.errors import GraderError
@@ -26,9 +26,11 @@ class Imported:
     counts: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
     can_overwrite: bool = False
+    # A note on the file's encoding, if that had to be guessed.
+    guess: str = ""
 
     def lines(self) -> Iterator[str]:
-        yield from self.problems
+        yield from filter(None, [self.guess, *self.problems])
         counts = [
             f"{count} {what}" for what, count in (self.counts + Counter({"not saved": len(self.problems)})).items()
         ]
@@ -40,8 +42,16 @@ class Imported:
 def import_sheet(course: Course, path: Path, by: str, overwrite: bool = False, encoding: str | None = None) -> Imported:
     by, done = marker_name(by), Imported()
     by_key, by_question = defaultdict[str, list[_Cells]](list), defaultdict(list)
-    for cells in _rows(path, encoding):
+    table, decoded = read_table(path, _known_headings, encoding)
+    for cells in _rows(path, table):
         by_key[cells[KEY].casefold()].append(cells)
+    comments = (cells[COMMENT] for rows in by_key.values() for cells in rows)
+    example = next((comment for comment in comments if not comment.isascii()), "")
+    if example and decoded and not encoding and not decoded.encoding.startswith("utf"):
+        done.guess = (
+            f"check: {path} was read as {decoded.encoding}, which gives comments such as {example[:60]!r}. "
+            "If that is wrong, run this again with --overwrite and --encoding, such as cp932, cp1252 or gbk."
+        )
     with course.reading() as gradebook:
         known = {key: SharedRow(**row) for key in by_key if (row := gradebook.log.shared(key))}
     if not known:
@@ -51,9 +61,8 @@ def import_sheet(course: Course, path: Path, by: str, overwrite: bool = False, e
             by_question[known[key].lesson, known[key].question].append((known[key], rows))
         else:
             lost = (cells for cells in rows if any(cells[name] for name in (ITEMS, POINTS, COMMENT)))
-            done.problems += [
-                f"Answer {cells[NUMBER] or '?'}: its {KEY}, {key[:30]!r}, is not this course's." for cells in lost
-            ]
+            why = f"its {KEY}, {key[:30]!r}, is not this course's" if key else f"it has no {KEY}"
+            done.problems += [f"The row with {_as_typed(cells)}: {why}." for cells in lost]
     for (lesson, question), own in by_question.items():
         with desk(course, lesson, question, by) as at:
             for shared, rows in own:
@@ -112,8 +121,7 @@ def _as_typed(cells: _Cells) -> str:
     )
 
 
-def _rows(path: Path, encoding: str | None) -> Iterator[_Cells]:
-    rows, _decoded = read_table(path, _known_headings, encoding)
+def _rows(path: Path, rows: Rows) -> Iterator[_Cells]:
     start = next((n for n, row in enumerate(rows[:HEADING_WITHIN]) if _known_headings(row) == len(_NEEDED)), None)
     if start is None:
         raise GraderError(f"{path} lacks one of the columns {', '.join(_NEEDED)}. Use a sheet from `export-marks`.")
