@@ -567,8 +567,8 @@ if ready(*loop_parts):
 # ### How an optimizer is written
 #
 # An optimizer inherits from `torch.optim.Optimizer`, which makes the groups. It also provides `self.state[p]`: a dict for
-# each parameter, empty at first, for whatever must last until the next step. A checkpoint saves that, and nothing else
-# of `self`. Here is a toy, whose steps get smaller each time.
+# each parameter, empty at first, for whatever must last until the next step. A checkpoint saves that, and no
+# attribute that you add. Here is a toy, whose steps get smaller each time.
 
 
 # %%
@@ -777,7 +777,7 @@ for rounds in range(6):
 #
 # ### Exercise: `Muon`
 #
-# Write `step`, which updates each parameter in place, by the four steps above. Every parameter is a matrix: wide, tall or
+# Write `step`, which updates each parameter in place, by the four formulas above. Every parameter is a matrix: wide, tall or
 # square. From its group, `lr` is $\eta$, `momentum` is $\mu$, and `weight_decay` is $\lambda$.
 #
 # The rules are those of `AdamW`: read the options at every step, skip a parameter whose `.grad` is `None`, keep what you
@@ -1036,7 +1036,7 @@ print(f"{len(train_text):,} characters to train on, and {len(held_out_text):,} h
 
 # %% tags=["experiment"]
 if ready(train_bpe, bpe_encode):
-    merges = train_bpe(train_text, recipe.n_merges)
+    merges = train_bpe(train_text[:600_000], recipe.n_merges)  # of a long text, the start is enough
     V, held_out_bytes = 256 + len(merges), len(held_out_text.encode())
     train_tokens, held_out_tokens = (torch.tensor(bpe_encode(part, merges)) for part in (train_text, held_out_text))
     as_bytes = [torch.tensor(list(part.encode())) for part in (train_text, held_out_text)]

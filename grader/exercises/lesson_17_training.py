@@ -1,7 +1,7 @@
 """Training: batches, accumulation, clipping, the schedule, the loop, and the optimizers AdamW and Muon."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 from numbers import Real
 from typing import Any
@@ -15,8 +15,8 @@ from grader.language import N_, _
 from .known_errors import explaining
 from .made_up_models import require_ids
 
-# No entry of a parameter comes near this after one right step.
-_EXPLODED = 12
+# No entry of a parameter comes near this in a case of Muon, unless the rounds explode.
+_EXPLODED = 50
 _PAST_THE_END = N_(
     "An index or a slice runs past the end of a tensor, or a batch has too few rows. Where does a window start, and "
     "what comes after the last entry of `order`?"
@@ -26,11 +26,19 @@ _BATCH_ERRORS = [
 ]
 _LOSS_ERRORS = [
     (
-        r"Expected target size|Expected input batch_size|target tensor expected|multi-target not supported",
+        r"Expected input batch_size",
+        "labels-do-not-fit",
+        N_(
+            "`F.cross_entropy` wants one label for each row of logits. Are the labels cut into the same pieces as the "
+            "inputs, and flattened as the logits are?"
+        ),
+    ),
+    (
+        r"Expected target size|target tensor expected|multi-target not supported",
         "class-axis-misplaced",
         N_(
             "`F.cross_entropy` looks for the classes on axis 1, and wants one label for each row of logits. Which "
-            "shapes do you give it, and are the labels cut as the inputs are?"
+            "shapes do you give it?"
         ),
     ),
     (
@@ -66,6 +74,11 @@ _IN_PLACE = (
     r"leaf Variable that requires grad",
     "update-is-tracked",
     N_("A parameter is changed while autograd is watching. Is the line `@torch.no_grad()` still there?"),
+)
+_OPTION_AS_ATTRIBUTE = (
+    r"object has no attribute '(lr|betas|beta1|beta2|eps|weight_decay|momentum|params)'",
+    "option-as-attribute",
+    N_("The options and the parameters are no attributes: each group holds them. How does `Tiring` read its rate?"),
 )
 _EMPTY_STATE = (
     r"^KeyError",
@@ -170,7 +183,7 @@ def run_accumulation(trial: Trial) -> None:
         loss = trial.call(model=model, **trial.args)
     model.require_one_at_a_time()
     gradients = [torch.zeros_like(it) if it.grad is None else it.grad for it in model.parameters()]
-    trial.record("the gradients", torch.cat(gradients))
+    trial.record("`.grad`", torch.cat(gradients))
     trial.record("the loss", loss)
 
 
@@ -216,7 +229,7 @@ def run_clipping(trial: Trial) -> None:
     if [it.grad is None for it in parameters] != [it is None for it in given]:
         message = _("A `.grad` has become None, or is None no longer. Which parameters should be left as they are?")
         raise Violation("gradient-added-or-removed", message)
-    trial.record("the gradients", _joined([it.grad for it in parameters if it.grad is not None]))
+    trial.record("`.grad`", _joined([it.grad for it in parameters if it.grad is not None]))
     trial.record("the norm", norm)
 
 
@@ -240,7 +253,7 @@ def run_schedule(trial: Trial) -> None:
             message = _("For step {step} your code returned {what}. Does every branch return a Python number?")
             mistake = "missing-return" if rate is None else "wrong-type"
             raise Violation(mistake, message.format(step=step, what=describe(rate)))
-    trial.record("the rates of the steps 0, 1, 2, ...", torch.tensor(list(map(float, rates)), dtype=trial.dtype))
+    trial.record("schedule (step 0, 1, 2, ...)", torch.tensor(list(map(float, rates)), dtype=trial.dtype))
 
 
 def loop_cases(draw: Draw) -> Iterator[Case]:
@@ -286,7 +299,7 @@ def run_loop(trial: Trial) -> None:
     with explaining(_LOOP_ERRORS):
         losses = trial.call(model=model, **live, **trial.args)
     model.require_one_at_a_time()
-    trial.record("the weights", torch.cat([model.table, model.head]))
+    trial.record("trained weights", torch.cat([model.table, model.head]))
     trial.record("the losses", losses)
     # Results, and not broken rules, so that a slip here hides no other.
     trial.record("the model's mode while it learns", "eval" if model.learned_in_eval_mode else "train")
@@ -354,7 +367,7 @@ def _new_optimizer(trial: Trial, parameters: list[nn.Parameter], options: dict[s
     return optimizer
 
 
-def run_optimizer(trial: Trial) -> None:
+def run_optimizer(trial: Trial, inspect: Callable[[Tensor], None] = lambda _parameter: None) -> None:
     extra, options = trial.extra, trial.init
     parameters = [_parameter(values, None) for values in extra["weights"]]
     optimizer = _new_optimizer(trial, parameters, options)
@@ -366,7 +379,7 @@ def run_optimizer(trial: Trial) -> None:
         if "factors" in extra:
             optimizer.param_groups[0]["lr"] = options["lr"] * extra["factors"][step]
         _hand_over(parameters, gradients)
-        with explaining([_IN_PLACE, _EMPTY_STATE, _NO_GRADIENT]):
+        with explaining([_IN_PLACE, _EMPTY_STATE, _OPTION_AS_ATTRIBUTE, _NO_GRADIENT]):
             trial.call(optimizer.step)
         for parameter, given in zip(parameters, gradients, strict=True):
             if given is not None and (parameter.grad is None or not torch.equal(parameter.grad, given)):
@@ -375,19 +388,25 @@ def run_optimizer(trial: Trial) -> None:
                     "on it, or on a tensor of your state that is the gradient itself and not a copy?"
                 )
                 raise Violation("gradient-changed", message)
-        trial.record(f"the parameters after step {step + 1}", _joined(parameters))
+            inspect(parameter)
+        for index, parameter in enumerate(parameters):
+            trial.record(f"parameter {index} after step {step + 1}", parameter)
+
+
+def _refuse_an_explosion(parameter: Tensor) -> None:
+    """An explosion magnifies rounding too, so no stored result could name it."""
+    # For a gradient of zeros, `nan` has another cause, which a variant names.
+    if parameter.grad is not None and parameter.grad.any() and not (parameter.abs() < _EXPLODED).all():
+        message = _(
+            "Your step makes a parameter huge, or `nan`. The rounds are stable only as the formula has them. Is M "
+            "divided by the one norm of all its entries first? Is A made anew in each round, as X times its "
+            "transpose? Is each sign right, and each product a matrix product? (`A ** 2` is none.)"
+        )
+        raise Violation("rounds-explode", message)
 
 
 def run_muon(trial: Trial) -> None:
-    run_optimizer(trial)
-    # An explosion magnifies rounding too, so no stored result could name it. Gradients of zero have their own `nan`.
-    first = trial.recorded["the parameters after step 1"]
-    if trial.extra["gradients"][0][-1].any() and not (first.abs() < _EXPLODED).all():
-        message = _(
-            "One step makes a parameter huge, or `nan`. The rounds are stable only as the formula has them. Is M "
-            "divided by its norm first, is A made anew in each round, and is each sign and each matrix product right?"
-        )
-        raise Violation("rounds-explode", message)
+    run_optimizer(trial, _refuse_an_explosion)
 
 
 def _hand_over(parameters: list[nn.Parameter], gradients: list[Tensor | None]) -> None:

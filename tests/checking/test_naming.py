@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from grader.authoring.bank import edited
 from grader.authoring.blending.merging import changes, merged
+from grader.checking.judge.compare import compare
 from grader.checking.observe.sketches import sketch
 from grader.course.reports.class_report import common_mistakes
 from grader.course.store.arrival import Arrival
@@ -171,3 +172,9 @@ def test_a_sketch_tells_orders_shapes_and_infinities_apart():
     x = torch.arange(6.0)
     sketches = [sketch(it) for it in (x, x.flip(0), x.view(2, 3), x.masked_fill(x == 0, torch.nan))]
     assert len({(form, *numbers.round(3)) for form, numbers in sketches}) == 4
+
+
+def test_a_known_mistake_with_huge_results_does_not_fit_every_answer():
+    huge = torch.tensor([1e200, -3e199], dtype=torch.float64)
+    assert compare(torch.ones_like(huge), huge, 1e-4)
+    assert not compare(huge * 1.00001, huge, 1e-4)

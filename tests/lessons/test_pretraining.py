@@ -20,7 +20,7 @@ TEXT = load_text()[:6000]
 
 
 def new_run(seed=0, recipe=TINY, text=TEXT, adamw=None, trouble=None):
-    """`trouble` maps a step to an exception, which comes once: after the first optimizer's update, before the other's."""
+    """`trouble` maps a step to an exception, which comes once, between the two optimizers' updates."""
     ids, held_out = (torch.tensor(list(part.encode())) for part in pretraining.split_text(text))
     torch.manual_seed(0)
     order = pretraining.shuffled_windows(len(ids), recipe)

@@ -1,4 +1,4 @@
-"""Lesson 17's solutions against the numbers that the lesson works by hand, PyTorch's own, and transformers' schedule."""
+"""Lesson 17's solutions against the numbers that the lesson works by hand, PyTorch and transformers."""
 
 import copy
 import math
@@ -150,7 +150,7 @@ def test_muons_step_has_the_directions_of_the_gradient_and_the_size_that_the_les
     u, _values, vh = torch.linalg.svd(weight.grad, full_matrices=False)
     core = u.T @ -weight.detach() @ vh.T / (0.2 * math.sqrt(50))
     assert_close(core, core.diag().diag(), atol=1e-4, rtol=0)
-    assert 0.65 < core.diag().min() and core.diag().max() < 1.25
+    assert core.diag().min() > 0.65 and core.diag().max() < 1.25
     assert weight.square().mean().sqrt().item() == pytest.approx(0.2, abs=0.04)
 
 

@@ -34,7 +34,9 @@ def _errors(got: np.ndarray, expected: np.ndarray) -> np.ndarray:
     finite = np.isfinite(expected)
     size = np.abs(np.where(finite, expected, 0))
     with np.errstate(all="ignore"):
-        typical = max(1.0, float(np.sqrt(np.mean(size**2))))
+        # Squares of a mistake's huge results would overflow, and everything would then be near enough to them.
+        largest = max(1.0, float(np.max(size, initial=0)))
+        typical = max(1.0, largest * float(np.sqrt(np.mean((size / largest) ** 2))))
         errors = np.abs(got - expected) / (typical + size)
     same = (got == expected) | (np.isnan(got) & np.isnan(expected))
     return np.where(same, 0.0, np.where(np.isnan(errors), np.inf, errors))
