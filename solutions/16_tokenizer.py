@@ -705,11 +705,11 @@ if ready(bpe_encode) and at_hand(gpt2_files):
     gpt2_cost = tokens_per_sentence(gpt2.merges)
     plots.bars(gpt2_cost, "The same meaning, in GPT-2's tokens", "language", "tokens per sentence", "{:.1f}")
     expect(yours == theirs, "your ids are GPT-2's")
-    expect(text_file or 2.8 < gpt2_per_token < 3.6, "GPT-2 reaches about 3 bytes per token")
+    expect(text_file or 3.3 < gpt2_per_token < 3.5, "GPT-2 reaches about 3.4 bytes per token")
     expect(16 < gpt2_cost["Japanese"] < 18 and 6 < gpt2_cost["English"] < 8, "the sentences take about 17 and 7 tokens")
 
 # %% [markdown] tags=["afterwards"]
-# Every id agrees. A hundred times the merges give only about 3 bytes per token on the plays. The curve has flattened,
+# Every id agrees. A hundred times the merges give only 3.4 bytes per token on the plays. The curve has flattened,
 # and no token can be longer than its piece, which is often one comma or one line break. A Japanese sentence takes about
 # 17 tokens, and its translation about 7. GPT-2's web pages were mostly English.
 

@@ -116,7 +116,8 @@ def test_a_checkpoint_has_its_weights_and_trains_on():
 
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_a_released_notebook_needs_no_repair_in_a_course_made_since(course, language):
-    for name, assignment in Course(course).assignments.items():
+    # The first release ended with lesson 15.
+    for name, assignment in list(Course(course).assignments.items())[:16]:
         [edition] = [it for it in past_editions(name) if it.language == language]
         hand_in = HandIn(assignment, edition.cells)
         assert hand_in.repairs() == [] and hand_in.attempted() == 0
