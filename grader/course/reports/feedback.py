@@ -53,7 +53,9 @@ def render_feedback(course: Course, template: str, record: Record, name: str, **
     edition = course.assignments[record.lesson].current(record.language)
     written = [score.name for score in record.scores if score.written and score.name in edition.roles]
     questions = {label: edition.question_text(label) for label in written}
-    in_english = course.catalogue.lessons[record.lesson].awaits_translation(edition.language)
+    # A course keeps the scores of a lesson that this install lacks.
+    lesson = course.catalogue.lessons.get(record.lesson)
+    in_english = lesson is not None and lesson.awaits_translation(edition.language)
     with speaking(edition.language):
         return render(
             template,
