@@ -32,7 +32,7 @@ CLOSEST = {
     "grader/course/returning/": "tests/course/test_returning.py",
     "grader/course/roster/": "tests/course/test_rosters.py",
     "grader/course/similarity/": "tests/course/test_similarity.py",
-    "grader/course/store/mark": "tests/course/test_marks.py",
+    "grader/course/store/marks.py": "tests/course/test_marks.py",
     "grader/course/store/rubric.py": "tests/course/test_marks.py tests/course/test_rubrics.py",
     "grader/course/store/": "tests/course/test_stored.py tests/course/test_policy.py tests/course/test_durability.py",
     "grader/isolation/": "tests/test_isolation.py",

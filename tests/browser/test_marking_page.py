@@ -119,9 +119,14 @@ def test_a_class_is_marked_with_two_keys_for_each_answer(course, marker):
         press(page, "Backspace", ".", "2", "5", "Enter")
         saved(page)
         assert stored(course, "eve")[0] == 0.25
-        press(page, "u")
-        expect(page.locator("#total")).to_contain_text("1 / 2")
+        # A key that follows an undo at once is for the answer that comes back. Stray letters change no mark.
+        press(page, "Control+z", "4", "u", "s", "s")
+        expect(page.locator("#total")).to_contain_text("2 / 2")
         assert shown(page) == "eve"
+        press(page, "p", "1", ",", "5")
+        page.reload()
+        expect(page.locator("#total")).to_contain_text("1.5 / 2")
+        press(page, "2")
 
         press(page, "e")
         page.locator("#editor-items [name=points]").nth(1).fill("0.75")
@@ -129,6 +134,7 @@ def test_a_class_is_marked_with_two_keys_for_each_answer(course, marker):
         expect(page.locator("#editor-says")).to_contain_text("Marks that have this item: 3")
         press(page, "Escape")
         expect(page.locator("#total")).to_contain_text("0.75 / 2")
+        expect(page.get_by_role("dialog")).to_be_hidden()
         press(page, "?")
         expect(page.get_by_text("Undo your last mark")).to_be_visible()
 
@@ -174,7 +180,7 @@ def test_two_markers_at_once_and_a_grading_run(course, marker):
         press(ada, "1")
         expect(ben.get_by_text("Ada has just changed this mark.")).to_be_visible()
         press(ben, "0")
-        expect(ben.get_by_role("alertdialog")).to_contain_text("Ada gave 2 points")
+        expect(ben.get_by_role("alertdialog")).to_contain_text(f"You gave {student} 0 points. Ada gave 2 points")
         press(ben, "Enter")
         ben.get_by_role("button", name="Keep theirs").click()
         expect(ben.locator("#total")).to_contain_text("2 / 2 by Ada")
@@ -185,7 +191,7 @@ def test_two_markers_at_once_and_a_grading_run(course, marker):
         saved(ada)
         assert "depend on other sentences" in stored(course, student)[1]
 
-        answered(course, **{student: "Rewritten.", "late": "Five."})
+        answered(course, **{student: "Rewritten.", "zoe": "Rewritten."})
         expect(ada.get_by_text("A new hand-in has replaced this answer.")).to_be_visible()
         ada.get_by_role("button", name="Show it").click()
         expect(ada.locator("#answer")).to_have_text("Rewritten.")
@@ -195,9 +201,14 @@ def test_two_markers_at_once_and_a_grading_run(course, marker):
         saved(ada)
         assert stored(course, student)[::2] == (1, False)
 
-        ben.get_by_label("of", exact=True).fill("2")
+        go_to(ada, "zoe")
+        expect(ada.get_by_text("Ada gave the same answer 1 points.")).to_be_visible()
+        press(ada, "k")
+        expect(ben.locator("#counts")).to_have_text("2 of 5 marked")
+
+        ben.get_by_label("of", exact=True).fill("5")
         press(ben, "Enter")
-        expect(ben.locator("#counts")).to_contain_text("of 3 marked")
+        expect(ben.locator("#counts")).not_to_contain_text("of 5 marked")
 
 
 def test_a_mark_that_cannot_be_saved_says_so_loudly_and_survives_a_kill(course, marker):

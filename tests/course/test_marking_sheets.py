@@ -12,8 +12,9 @@ from grader.course.marking.sheet_export import Selection, export_sheet
 from grader.course.marking.sheet_import import import_sheet
 from grader.course.store.folder import Course
 from grader.errors import GraderError
+from tests.course.classroom import set_policy
 from tests.course.markers import Marker, answered, stored
-from tests.support import WRITTEN, points, run, table
+from tests.support import WRITTEN, grade, points, run, table
 
 FORMULA = '=HYPERLINK("http://example.com","$x^2$ <b>")'
 
@@ -48,8 +49,8 @@ def test_a_workbook_goes_out_with_text_as_text_and_comes_back_through_the_comman
     )
     page = (course.parent / "ada.xlsx.html").read_text(encoding="utf-8")
     assert "<msup>" in page and "&lt;b&gt;" in page and "Model answer" in page
-    # Excel reads "2.5" as a number, and a comment may begin like a formula.
-    rows[FORMULA][4].value, rows["Same."][5].value, rows["Same."][7].value = 2.5, 0.5, "- Say more."
+    # A comment may begin like a formula.
+    rows[FORMULA][4].value, rows["Same."][5].value, rows["Same."][7].value = "2, 5", 0.5, "- Say more."
     book.save(out)
     said = run("grader", "import-marks", out, "--by", "Ada", "--course", course).stdout
     assert "2 saved" in said and "1 left as they went out" in said
@@ -106,6 +107,16 @@ def test_marked_answers_go_out_for_a_second_look_and_untouched_rows_change_nothi
     said = take_in(course, sheet)
     assert "2 saved" in said and "not saved" not in said
     assert [stored(course, student)[0] for student in ("ann", "bob", "cy")] == [0, 0, 2]
+
+
+def test_points_that_may_mean_something_else_are_not_guessed(course):
+    answered(course, ann="A", bob="B", cy="C")
+    sheet = fill(export(course), {"A": {"Points": "2"}, "B": {"Items": "2.5"}, "C": {"Items": "1"}})
+    set_policy(course, f"[points]\n{WRITTEN} = 10")
+    grade(course)
+    said = take_in(course, sheet, overwrite=True)
+    assert "are out of 2, but the question is now worth 10" in said and "Items has 2.5. Put points under" in said
+    assert [stored(course, student)[0] for student in ("ann", "bob", "cy")] == [None, None, 10]
 
 
 def test_a_guessed_encoding_is_named(course):

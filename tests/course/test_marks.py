@@ -24,6 +24,7 @@ from tests.support import (
     points,
     right_answers,
     solution_cell,
+    statuses,
     wrong_answer,
 )
 
@@ -168,7 +169,8 @@ def test_an_accepted_mark_is_marked_in_formgrader_too_and_says_who_let_it_stand(
     Marker(course).give("ann", "1")
     answered(course, ann="Second.")
     settle(course, found := doubts(course)[0]["id"], accept=True)
-    assert stored(course, "ann")[::2] == (2, False) and Marker(course).rows["ann"]["mark"]["by"] == "Prof. Ito"
+    mark = Marker(course).rows["ann"]["mark"]
+    assert stored(course, "ann")[::2] == (2, False) and (mark["by"], mark["keptBy"]) == ("Ito", "Prof. Ito")
     settle(course, found, undo=True)
     assert stored(course, "ann")[::2] == (2, True) and kinds(course) == [("mark", "ann")]
 
@@ -202,6 +204,37 @@ def test_after_a_change_of_the_questions_points_the_rubric_and_its_marks_can_be_
     assert marker.items["5"]["points"] == 1 and marker.ask("rescale") == {"count": 1}
     assert stored(course, "ann")[::2] == (3, False)
     assert kinds(published(course)) == [("mark", "bob"), ("mark", "cy")]
+
+
+@pytest.mark.parametrize("how", ["settled", "kept"])
+def test_a_mark_that_stands_after_a_change_of_the_maximum_keeps_its_points_everywhere(course, how):
+    answered(course, ann="One.")
+    Marker(course).give("ann", "1")
+    set_policy(course, f"[points]\n{WRITTEN} = 10")
+    batch(course).regrade([NORM])
+    if how == "settled":
+        settle(course, "mark", accept=True)
+    else:
+        (marker := Marker(course, "Ben")).ask("keep", seen={"ann": marker.rows["ann"]["version"]})
+    mark = Marker(course).edit("3", words="Other words.").rows["ann"]["mark"]
+    assert (mark["points"], mark["items"], mark["by"], points(published(course), "ann")) == (2, (), "Ito", 7)
+
+
+def test_a_comment_typed_with_pauses_is_one_step_to_undo(course):
+    answered(course, ann="Same.", bob="Same.")
+    marker = Marker(course).give("ann bob", "2")
+    for comment in ("Good", "Good picture", "Good picture here."):
+        marker.give("ann bob", "2", comment=comment)
+    assert stored(course, "bob")[1].endswith("here.") and sorted(marker.ask("undo")["undone"]) == ["ann", "bob"]
+    assert [marker.look().rows[student]["mark"]["comment"] for student in ("ann", "bob")] == ["", ""]
+    assert stored(course, "bob")[0] == 1
+
+
+def test_an_answer_that_only_the_marker_found_is_not_called_missing(course):
+    answered(course, ann="", bob="")
+    Marker(course).give("ann", "2")
+    assert ["No answer was found" in feedback(course, student) for student in ("ann", "bob")] == [False, True]
+    assert statuses(course, "ann")[WRITTEN] == "marked"
 
 
 def test_blank_and_same_answers_are_together_and_late_hand_ins_move_no_share(course):

@@ -44,7 +44,9 @@ class MoodleWorksheet:
 
 def _comments(record: Record) -> Iterator[str]:
     for score in record.scores:
-        yield f"{score.name}: {score.points or 0:g}/{score.max_points:g} {score.comment}".strip()
+        # A list of rubric items begins on a line of its own.
+        gap = "\n" if score.comment.startswith("- ") else " "
+        yield f"{score.name}: {score.points or 0:g}/{score.max_points:g}{gap}{score.comment}".strip()
     if record.penalty:
         yield f"late_penalty: -{record.penalty:g}"
     if record.adjustment:

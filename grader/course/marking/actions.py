@@ -104,6 +104,12 @@ def mark(request: Request) -> Reply:
         return {"versions": {student: at.version(student) for student in request.seen}}
 
 
+def keep(request: Request) -> Reply:
+    with request.desk() as at:
+        at.keep(request.seen)
+    return {}
+
+
 def undo(request: Request) -> Reply:
     with request.desk() as at:
         if not (action := at.marks.last_action(at.by)):
@@ -168,6 +174,5 @@ def run_grader(course: Course, command: str, *arguments: str) -> None:
 
 
 READING: dict[str, Callable[[Request], Reply]] = {action.__name__: action for action in (question, more)}
-WRITING: dict[str, Callable[[Request], Reply]] = {
-    action.__name__: action for action in (mark, undo, save_item, remove_item, rescale, save_rule, remove_rule, settle)
-}
+_CHANGES = mark, keep, undo, save_item, remove_item, rescale, save_rule, remove_rule, settle
+WRITING: dict[str, Callable[[Request], Reply]] = {action.__name__: action for action in _CHANGES}

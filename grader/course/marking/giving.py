@@ -62,6 +62,13 @@ class Desk:
             self.marks.give(record, choice, self.by)
         return bool(differing)
 
+    def keep(self, seen: Seen) -> None:
+        """Let marks that were given for an earlier answer or maximum stand as they are."""
+        self.require_unchanged(seen)
+        for record, mark in map(self.hand_in, seen):
+            if mark.stale:
+                self.marks.confirm(record, self.by)
+
 
 @contextmanager
 def desk(course: Course, lesson: str, question: str, by: str) -> Iterator[Desk]:

@@ -48,7 +48,7 @@ def rescale(desk: Desk) -> int:
         if mark.stale and mark.items and all(map(desk.marks.rubric.find, mark.items)):
             record, _mark = desk.hand_in(student)
             if answers[mark.entry] == answer_digest(record, desk.marks.question):
-                desk.marks.give(record, mark.choice, desk.by)
+                desk.marks.give(record, mark.choice, desk.by, first_by=mark.by)
                 count += 1
     return count
 

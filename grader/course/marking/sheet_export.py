@@ -48,6 +48,7 @@ class SharedRow:
 
     lesson: str
     question: str
+    worth: float
     seen: dict[str, str]
     # The ids of the items by their numbers, and the three cells to fill in as they went out.
     keys: dict[str, str]
@@ -129,7 +130,8 @@ def _row(course: Course, question: Question, alike: list[Answer]) -> _Row:
         text, pictures = text or hand_in.stray_text, addresses(hand_in.pictures_with(question.name))
     items = " ".join(key for key, item in keys.items() if item in given.items)
     cells = ("", None, "") if answer.mark.stale else (items, given.points, given.comment)
-    shared = SharedRow(question.lesson, question.name, {a.record.student: a.version for a in alike}, keys, *cells)
+    seen = {each.record.student: each.version for each in alike}
+    shared = SharedRow(question.lesson, question.name, question.rubric.worth, seen, keys, *cells)
     # It begins with a letter, so that no spreadsheet takes it for a number.
     return _Row(f"k{secrets.token_hex(6)}", shared, alike, text, pictures)
 
@@ -137,7 +139,7 @@ def _row(course: Course, question: Question, alike: list[Answer]) -> _Row:
 def _cells(row: _Row, names: bool) -> list[object]:
     shared, whose = row.shared, "; ".join(answer.name for answer in row.alike) if names else len(row.alike)
     text = row.text + "\n[It has pictures: see the page that came with this sheet.]" * bool(row.pictures)
-    marking = shared.items, shared.points, row.answer.score.max_points, shared.comment
+    marking = shared.items, shared.points, shared.worth, shared.comment
     return [shared.question, row.answer.number, whose, text, *marking, row.key]
 
 

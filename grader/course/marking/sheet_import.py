@@ -96,9 +96,11 @@ def _take(at: Desk, shared: SharedRow, rows: Sequence[_Cells], overwrite: bool, 
 def _choice(at: Desk, shared: SharedRow, cells: _Cells) -> Choice | None:
     """Return None for a row that the assistant has not touched."""
     typed = unicodedata.normalize("NFKC", cells[ITEMS])
-    keys, points = re.findall(r"[^\s,;.+&、]+", typed), read_points(unicodedata.normalize("NFKC", cells[POINTS]))
+    keys, points = re.findall(r"[^\s,;+&、]+", typed), read_points(unicodedata.normalize("NFKC", cells[POINTS]))
     # A CSV file has a ' before whatever a spreadsheet would run.
     comment = re.sub(r"^'(?=\s*[-+=@])", "", cells[COMMENT].replace("_x000D_", "")).strip()
+    if re.fullmatch(r"\d+[.,]\d+", typed):
+        raise Refused(f"{ITEMS} has {typed}. Put points under {POINTS}, or spaces between the numbers of items.")
     if unknown := [key for key in keys if key not in shared.keys]:
         raise Refused(f"{ITEMS} has {unknown[0][:30]!r}, and must have numbers from the rubric, with spaces between.")
     same_items, same_comment = set(keys) == set(shared.items.split()), comment.split() == shared.comment.split()
@@ -111,6 +113,8 @@ def _choice(at: Desk, shared: SharedRow, cells: _Cells) -> Choice | None:
         raise Refused("One of its items has been removed from the rubric since the export.")
     if items and points not in (None, shared.points, total := at.marks.rubric.total(items)):
         raise Refused(f"Its items make {total:g} points, but {POINTS} has {points:g}. Fill in only one of the two.")
+    if not items and points is not None and shared.worth != (worth := at.marks.rubric.worth):
+        raise Refused(f"Its {points:g} points are out of {shared.worth:g}, but the question is now worth {worth:g}.")
     return Choice(items, None if items else points, comment)
 
 

@@ -49,7 +49,7 @@ def _row(course: Course, answer: Answer) -> dict[str, Any]:
         ],
         "version": answer.version,
         "mark": {"items": mark.items, "points": mark.points, "comment": mark.comment, "stale": mark.stale}
-        | {"by": mark.by, "when": local_time(course, mark.when)},
+        | {"by": mark.by, "keptBy": mark.kept_by, "when": local_time(course, mark.when)},
     }
 
 

@@ -27,4 +27,6 @@ def page_of(results: ClassResults, found: Similarity, link: Callable[[str], str]
         return quote(results.course.feedback_path(*author.record.key).relative_to(results.course.root).as_posix())
 
     values = {"notes": list(notes(found)), "address": address, "exhibits_of": exhibits_of, "strength": strength}
-    return render("similar.html", language="en", course=results.course.root.name, found=found, **values)
+    return render(
+        "similar.html", language="en", course=results.course.root.name, found=found, is_served=bool(link), **values
+    )

@@ -36,6 +36,8 @@ class Entry:
     # The entries of one action are undone together, back to the points, comment and flag that the gradebook had.
     action: str
     before: tuple[float | None, str, bool]
+    # Where `by` has only confirmed or scaled a mark: who gave it.
+    first_by: str = ""
     # "undone", or "stays" if it could not be.
     fate: str = ""
     id: int = field(default=0, compare=False)

@@ -38,6 +38,8 @@ class Mark:
     when: str = ""
     by_rule: bool = False
     entry: int = 0
+    # Who let it stand after its answer or maximum had changed.
+    kept_by: str = ""
 
     @property
     def choice(self) -> Choice:
@@ -75,16 +77,31 @@ class Marks:
     def entries(self, student: str = "") -> list[Entry]:
         return self._log.entries(*self._place, student)
 
-    def give(self, record: Record, choice: Choice, by: str, by_rule: bool = False) -> None:
+    def give(self, record: Record, choice: Choice, by: str, by_rule: bool = False, first_by: str = "") -> None:
         items = [item.id for item in self.rubric.chosen(choice.items)]
         points = self.rubric.total(items) if items else choice.points
-        self._add(record, points, items, self.rubric.lines(items, record.language), choice.comment, by, by_rule)
+        listed = self.rubric.lines(items, record.language).strip()
+        row, now = self._stored(record.student)[record.student], datetime.now(UTC).isoformat(timespec="seconds")
+        given = answer_digest(record, self.question), record.language, points, items, listed, choice.comment.strip()
+        before = row.points, row.comment, row.stale
+        entry = Entry(record.student, *given, by, now, by_rule, self._action, before, first_by)
+        if earlier := self._continued_by(entry):
+            entry = replace(entry, id=earlier.id, action=earlier.action, before=earlier.before)
+        self._write(row, entry)
 
     def confirm(self, record: Record, by: str) -> None:
-        """Let a stale mark stand as it is."""
-        mark, entry = self.current(record.student)[record.student], self._latest(record.student).get(record.student)
-        listed = entry.listed if entry and mark.items else ""
-        self._add(record, mark.points, list(mark.items), listed, mark.comment, by, by_rule=False)
+        """Let a stale mark stand with its points. Items that now add up to others stay only as words."""
+        mark, row = self.current(record.student)[record.student], self._stored(record.student)[record.student]
+        fits = all(map(self.rubric.find, mark.items)) and self.rubric.total(mark.items) == mark.points
+        self.give(record, mark.choice if fits else Choice((), mark.points, row.comment), by, first_by=mark.by)
+
+    def _continued_by(self, new: Entry) -> Entry | None:
+        """A comment is saved at each pause in typing, and all of it should be one step to undo."""
+        old = self._latest(new.student).get(new.student)
+        if not old or not all(map(_changes_only_the_comment, (old, new))):
+            return None
+        is_next = (old.answer, old.items, _joined([old.listed, old.comment])) == (new.answer, new.items, new.before[1])
+        return old if is_next and old.action == self.last_action(new.by) else None
 
     def change_rubric(self, rubric: Rubric) -> None:
         """Store it, and bring every mark that has its items in line."""
@@ -115,14 +132,6 @@ class Marks:
         fits = entry.answer == answer_digest(record, self.question) and (not stale or (noted and noted[0] == points))
         return (points, comment, stale) if fits else (None, "", False)
 
-    def _add(
-        self, record: Record, points: float | None, items: list[str], listed: str, comment: str, by: str, by_rule: bool
-    ) -> None:
-        row, now = self._stored(record.student)[record.student], datetime.now(UTC).isoformat(timespec="seconds")
-        given = answer_digest(record, self.question), record.language, points, items, listed.strip(), comment.strip()
-        entry = Entry(record.student, *given, by, now, by_rule, self._action, (row.points, row.comment, row.stale))
-        self._write(row, entry)
-
     def _follow(self) -> None:
         latest = self._latest()
         for student, row in self._stored().items():
@@ -147,9 +156,16 @@ class Marks:
 def _mark(row: StoredMark, entry: Entry | None) -> Mark:
     if entry and row.points == entry.points and row.comment.startswith(entry.listed):
         own = row.comment.removeprefix(entry.listed).strip()
-        return Mark(row.points, tuple(entry.items), own, row.stale, entry.by, entry.when, entry.by_rule, entry.id)
+        by, kept_by = (entry.first_by, entry.by) if entry.first_by not in ("", entry.by) else (entry.by, "")
+        return Mark(row.points, tuple(entry.items), own, row.stale, by, entry.when, entry.by_rule, entry.id, kept_by)
     is_marked = entry or row.points is not None or row.comment
     return Mark(row.points, (), row.comment.strip(), row.stale, FORMGRADER if is_marked else "")
+
+
+def _changes_only_the_comment(entry: Entry) -> bool:
+    points, comment, stale = entry.before
+    has_a_comment = bool(entry.comment or comment != entry.listed)
+    return has_a_comment and not stale and points == entry.points and comment.startswith(entry.listed)
 
 
 def _joined(paragraphs: Sequence[str]) -> str:

@@ -42,7 +42,9 @@ class Score:
 
     @property
     def status(self) -> str:
-        return "marked" if self.found == "manual" and self.manual is not None else self.found
+        # A marker may have found an answer that grading did not.
+        is_for_a_marker = self.found == "manual" or (self.written and self.found == "unanswered" and self.manual)
+        return "marked" if is_for_a_marker and self.manual is not None else self.found
 
     @property
     def points(self) -> float | None:

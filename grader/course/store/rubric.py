@@ -46,7 +46,7 @@ class Item:
 
     def line(self, language: str) -> str:
         words = self.translations.get(language, self.words)
-        return words if self.mistake else f"- {'+' * (self.points > 0)}{self.points:g}: {words}"
+        return words if self.mistake else f"- {'+' * (self.points > 0)}{f'{self.points:g}'.replace('-', '−')}: {words}"
 
 
 @dataclass(frozen=True)

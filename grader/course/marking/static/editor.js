@@ -17,11 +17,12 @@ export function openEditor(pile, refresh) {
 
   async function send(action, item, form) {
     const given = { points: form.elements.points.value, words: form.elements.words.value };
-    if (!form.isConnected) return;
+    // Enter saves a row, and leaving its box then would do it again.
+    if (!form.isConnected || (action === "save_item" && item.sent === JSON.stringify(given) && !unsaved)) return;
     await outbox.emptied();
     const reply = await ask(action, { ...pile.place, item: item.id, version: item.version, ...given });
     if (!reply.ok) return say(`Not saved. ${reply.message}`, true);
-    item.version = reply.version;
+    Object.assign(item, { version: reply.version, sent: JSON.stringify(given) });
     await refresh();
     say(`Saved. Marks that have this item: ${pile.items.find(({ id }) => id === item.id)?.uses ?? 0}.`, false);
     if (!item.id || action === "remove_item") draw();

@@ -69,7 +69,7 @@ function saved(versions) {
 
 async function refused(mark, reply) {
   showSaving("Not saved", "unsaved");
-  if (await explainRefusal(reply, `${mark.about}: `)) {
+  if (await explainRefusal(reply, `${mark.about}. `)) {
     mark.seen = reply.now;
     return;
   }

@@ -109,12 +109,28 @@ export class Pile {
 
   give(students, change) {
     const rows = students.map((student) => this.rows.get(student));
-    const mark = { ...this.markOf(students[0]), ...change, stale: false, by: me, when: "" };
-    const seen = Object.fromEntries(rows.map((row) => [row.student, row.version]));
+    const mark = { ...this.markOf(students[0]), ...change, stale: false, by: me, keptBy: "", when: "" };
+    const seen = this.seen(students);
     const points = mark.items.length ? "" : String(mark.points ?? "");
     const doubts = (row) => row.doubts.filter((doubt) => !doubt.says);
     for (const row of rows) this.#change(row.student, { mark, doubts: doubts(row), overtaken: null });
-    outbox.add({ ...this.place, seen, items: mark.items, points, comment: mark.comment, about: `Student ${rows[0].number}` });
+    const about = `You gave ${this.nameOf(students[0])} ${this.pointsOf(mark) ?? "no"} points`;
+    outbox.add({ ...this.place, seen, items: mark.items, points, comment: mark.comment, about });
+  }
+
+  seen(students) {
+    return Object.fromEntries(students.map((student) => [student, this.rows.get(student).version]));
+  }
+
+  nameOf(student) {
+    const { name, number } = this.rows.get(student);
+    return document.documentElement.classList.contains("anonymous") ? `Student ${number}` : name;
+  }
+
+  // The mark that the same answer has elsewhere, as when a late hand-in repeats one that is already marked.
+  markOfTwin(row) {
+    const isMarked = (other) => other.kind === row.kind && !other.mark.stale && this.pointsOf(other.mark) !== null;
+    return this.waits(row) && !row.mark.stale ? [...this.rows.values()].find(isMarked)?.mark : undefined;
   }
 
   #change(student, change) {

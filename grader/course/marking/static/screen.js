@@ -35,7 +35,7 @@ export class Screen {
     byId("finished").hidden = Boolean(row);
     byId("giving").classList.toggle("idle", !row);
     const points = pile.pointsOf(mark) ?? (row?.blank && !row.inDoubt ? 0 : null);
-    const by = mark.by ? ` by ${mark.by}${mark.when && `, ${mark.when}`}` : "";
+    const by = mark.by ? ` by ${mark.by}${mark.keptBy && `, kept by ${mark.keptBy}`}${mark.when && `, ${mark.when}`}` : "";
     const total = element("b", {}, `${points === null ? "–" : shortly(points)} / ${shortly(pile.worth)}`);
     byId("total").replaceChildren(total, element("span", { className: "soft" }, by));
     for (const [id, value] of [["comment", mark.comment], ["points", mark.items.length ? "" : (mark.points ?? "")]]) {
@@ -101,6 +101,11 @@ export class Screen {
       notices.push([doubt.says ? `${doubt.says}. ` : `This hand-in has a doubt of the kind “${doubt.kind}”. `, link("doubts", { id: doubt.id }, "See the doubt")]);
     }
     if (row?.mark.stale) notices.push(this.#earlierMark(row));
+    const twin = row && this.#pile.markOfTwin(row);
+    if (twin) {
+      const given = `${twin.by} gave the same answer ${shortly(this.#pile.pointsOf(twin))} points. `;
+      notices.push([given, button("keep", element("kbd", {}, "k"), " Give that mark")]);
+    }
     const facts = notices.map((parts) => parts.map((part) => part.outerHTML ?? part));
     this.#part("notices", facts, () => notices.map((parts) => element("p", { className: "notice" }, ...parts)));
   }

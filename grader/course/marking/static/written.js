@@ -8,7 +8,8 @@ import { Screen } from "./screen.js";
 
 const REFRESH_MS = 2500;
 const TYPING_MS = 700;
-const KEYS = { Enter: "next", ArrowRight: "after", ArrowLeft: "before", b: "back", u: "undo", c: "comment", p: "points",
+// Undo is Ctrl+Z, and no letter changes a mark unasked: a marker may type a comment without opening its box.
+const KEYS = { Enter: "next", ArrowRight: "after", ArrowLeft: "before", b: "back", c: "comment", p: "points",
   k: "keep", e: "edit", s: "source", h: "names", "?": "keys" };
 
 const pile = new Pile(byId("bar").dataset);
@@ -16,7 +17,10 @@ const screen = new Screen(pile);
 // The students whose one answer is on the screen, and the first of each earlier screen.
 let shown = [];
 const trail = [];
+// The box that has unsaved text, and the timer that will save it.
 let typing = null;
+// While an undo is under way, later keys wait for the answer that it will show.
+let pending = null;
 
 function show(students, isStep = true) {
   const leaving = shown;
@@ -46,22 +50,27 @@ function give(change) {
   screen.draw(shown);
 }
 
-// Words go to the answer that was open when they were typed, so this comes before every other step.
-function saveComment() {
-  if (typing === null) return;
-  clearTimeout(typing);
+// Text goes to the answer that was open when it was typed, so this comes before every other step.
+function saveTyped() {
+  if (!typing) return;
+  const { box, timer } = typing;
+  clearTimeout(timer);
   typing = null;
-  give({ comment: byId("comment").value.trim() });
+  if (box.id === "comment") give({ comment: box.value.trim() });
+  else if (box.validity.valid) give({ items: [], points: typedPoints() });
 }
 
-function savePoints() {
-  const box = byId("points");
-  const typed = box.value.trim().normalize("NFKC").replace(",", ".");
-  const points = typed ? Number(typed) : null;
-  box.setCustomValidity(!typed || (/^\d*\.?\d+$/.test(typed) && points <= pile.worth) ? "" : `Type a number from 0 to ${pile.worth}.`);
-  if (!box.reportValidity()) showSaving("Points not saved", "unsaved");
-  else if (shown.length && points !== (pile.markOf(shown[0]).items.length ? null : pile.markOf(shown[0]).points)) give({ items: [], points });
-  return box.validity.valid;
+function typedPoints() {
+  const typed = byId("points").value.trim().normalize("NFKC").replace(",", ".");
+  return typed ? (/^(\d+\.?\d*|\.\d+)$/.test(typed) ? Number(typed) : NaN) : null;
+}
+
+function onTyping({ target: box }) {
+  clearTimeout(typing?.timer);
+  typing = { box, timer: setTimeout(saveTyped, TYPING_MS) };
+  if (box.id === "points") box.setCustomValidity(typedPoints() <= pile.worth ? "" : `Type a number from 0 to ${pile.worth}.`);
+  if (!box.validity.valid) showSaving("Points not saved", "unsaved");
+  else if (!outbox.isStuck()) showSaving("Saving…", "busy");
 }
 
 function step(by) {
@@ -70,9 +79,9 @@ function step(by) {
   show(groups.at(place < 0 ? Math.min(by, 0) : (place + by) % groups.length) ?? []);
 }
 
-async function afterSaving(action) {
+async function afterSaving(action, sent = () => ({})) {
   await outbox.emptied();
-  const reply = await ask(action, pile.place);
+  const reply = await ask(action, { ...pile.place, ...sent() });
   if (reply.ok) await refresh(true);
   else showSaving(`Not done. ${reply.message}`, "unsaved");
   return reply;
@@ -98,16 +107,19 @@ const COMMANDS = {
     if (!ok) return;
     if (undone.length || kept.length) show([undone[0] ?? kept[0]]);
     if (kept.length) showSaving(`Not undone, since the mark was changed again: ${kept.length} of ${kept.length + undone.length}`, "unsaved");
-    else showSaving(undone.length ? "✓ Undone, and saved" : "You have no mark to undo here", undone.length ? "" : "busy");
+    else if (undone.length) showSaving(`✓ Undone for ${pile.nameOf(undone[0])}`);
+    else showSaving("You have no mark to undo here", "busy");
   },
   async rescale() {
     const { ok, count } = await afterSaving("rescale");
     if (ok) showSaving(`✓ Marks scaled: ${count}. Typed points are not scaled`);
   },
-  keep() {
-    const mark = pile.rows.get(shown[0])?.mark;
-    if (mark?.stale) give(mark);
-    else showSaving("This answer has no earlier mark to keep", "busy");
+  async keep() {
+    const row = pile.rows.get(shown[0]);
+    const twin = row && pile.markOfTwin(row);
+    if (twin) give(twin);
+    else if (!row?.mark.stale) showSaving("No mark is offered for this answer", "busy");
+    else if ((await afterSaving("keep", () => ({ seen: pile.seen(shown) }))).ok) showSaving("✓ Saved");
   },
   catchUp: () => show(shown),
   comment: () => byId("comment").focus(),
@@ -122,11 +134,13 @@ const COMMANDS = {
 };
 
 function run(command, key) {
-  saveComment();
+  if (pending) return pending.then(() => run(command, key));
+  saveTyped();
   // While marks cannot be saved, more of them would only put more work at risk.
-  if (outbox.isStuck() && ["item", "keep", "next"].includes(command)) return showSaving("Not saved: marking is paused", "unsaved");
+  if (outbox.isStuck() && ["item", "keep", "next", "undo", "rescale"].includes(command)) return showSaving("Not saved: marking is paused", "unsaved");
   if (!me && command !== "keys") return byId("naming").showModal();
-  COMMANDS[command](key);
+  const outcome = COMMANDS[command](key);
+  if (outcome instanceof Promise) pending = outcome.finally(() => (pending = null));
 }
 
 function onKey(event) {
@@ -136,11 +150,16 @@ function onKey(event) {
     const goesOn = key === "Enter" && (target.id === "points" || event.ctrlKey || event.metaKey);
     if (!goesOn && key !== "Escape") return;
     event.preventDefault();
-    if (target.id === "points" && !savePoints() && goesOn) return;
+    if (goesOn && !target.reportValidity()) return;
     byId("reading").focus();
     return goesOn && run("next");
   }
-  if (event.ctrlKey || event.metaKey || event.altKey || target.matches("input:not([type=checkbox])")) return;
+  if (event.altKey || target.matches("input:not([type=checkbox])")) return;
+  if (event.ctrlKey || event.metaKey) {
+    if (key !== "z") return;
+    event.preventDefault();
+    return event.repeat || run("undo");
+  }
   if (key === "Enter" && target.matches("a, button")) return;
   // By their place, since on a French keyboard the digits need Shift.
   const digit = /^\d$/.test(key) ? key : event.code.match(/^Digit(\d)$/)?.[1];
@@ -164,14 +183,14 @@ document.addEventListener("click", (event) => {
   if (event.detail) byId("reading").focus({ preventScroll: true });
   run(button.dataset.do, button.dataset.key);
 });
-byId("comment").addEventListener("input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(saveComment, TYPING_MS);
-  if (!outbox.isStuck()) showSaving("Saving…", "busy");
-});
-byId("comment").addEventListener("blur", saveComment);
-byId("points").addEventListener("change", savePoints);
-addEventListener("pagehide", saveComment);
+for (const box of [byId("comment"), byId("points")]) {
+  box.addEventListener("input", onTyping);
+  box.addEventListener("blur", () => {
+    saveTyped();
+    box.setCustomValidity("");
+  });
+}
+addEventListener("pagehide", saveTyped);
 outbox.addEventListener("dropped", async ({ detail: { mark } }) => {
   await refresh(true);
   show(Object.keys(mark.seen));
