@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -69,6 +70,12 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     server.web_app.add_handlers(".*$", [(start, RedirectHandler, {"url": f"{start}/", "permanent": False}), *routes])
 
 
+def _for_the_server(option: str) -> str:
+    """JupyterLab takes the server's options under two older names too."""
+    found = re.match(r"--(?:NotebookApp|LabApp)\.(\w+)", option)
+    return f"--ServerApp.{option[found.start(1) :]}" if found and found[1] in ServerApp.class_traits() else option
+
+
 def serve(course: Course, options: Sequence[str]) -> int:
     """Run a server with nothing but this page, until Ctrl-C. Return its exit code."""
     settings = {"default_url": "/marking/", "open_browser": True, "answer_yes": True, "log_level": logging.WARNING}
@@ -77,9 +84,7 @@ def serve(course: Course, options: Sequence[str]) -> int:
     config.Marking.course = str(course.root)
     server = ServerApp.instance(config=config)
     try:
-        # JupyterLab takes the server's options under two older names too.
-        given = [option.replace("--NotebookApp.", "--ServerApp.", 1) for option in options]
-        server.initialize([option for option in given if not option.startswith("--LabApp.")], find_extensions=False)
+        server.initialize(list(map(_for_the_server, options)), find_extensions=False)
         with announced(course.root, address := url_path_join(server.connection_url, "marking/")):
             refresh(course)
             token = server.identity_provider.token
