@@ -2,14 +2,14 @@
 # # 16 · The tokenizer
 #
 # In lesson 15, all the code between the ids and the logits was yours. The ids themselves came from a library. Somebody
-# decided that ` strawberry` is one token, and that `strawberry` is three. **Who decided that, and how?**
+# decided which words are one token, and where the others are cut. **Who decided that, and how?**
 #
 # Nobody did: it came from counting. In this lesson you will
 #
 # - train a byte-pair tokenizer on Shakespeare, or on a text of your own;
 # - turn any text into ids and back, in any script;
 # - put GPT-2's merges into your encoder, and get exactly GPT-2's ids;
-# - see why language models have trouble with spelling and sums, and why Japanese costs more than English.
+# - see why language models have trouble with spelling and sums, and whether all languages are treated alike.
 #
 # It takes about 60 minutes. There are no tensors today, only strings, tuples and dictionaries. The exercises need no
 # download, and no part from an earlier lesson.
@@ -32,7 +32,7 @@ from grader.lessons.pairs import load_pairs
 from grader.lessons.text import load_text
 
 # %% tags=["figure"]
-diagrams.model_map("text", "ids", title="The whole model, with the step before the first tensor lit")
+diagrams.model_map("text", "ids", title="The whole model, with the step from text to ids lit")
 
 # %% [markdown]
 # ## 1. Start from bytes
@@ -375,8 +375,9 @@ check(bpe_decode)
 # %% [markdown]
 # ## Experiment: what does counting find?
 #
-# We learn 500 merges from the first nine tenths of the text, and hold out the rest. That takes some seconds. Leave
-# the next cell as it is for now: section 9 invites you back.
+# We learn 500 merges from the first nine tenths of the text, and hold out the rest. Training can take half a minute,
+# and shows no progress. If it takes several minutes, interrupt it: does your `train_bpe` keep each different piece only
+# once? Leave the next cell as it is for now: section 9 invites you back.
 
 # %%
 text_file = None  # five plays by Shakespeare; or a path, such as "my_novel.txt"
@@ -592,8 +593,8 @@ if ready(train_bpe, bpe_decode, bpe_encode):
 #
 # ## Experiment: what is a merge worth?
 #
-# We measure a tokenizer in **bytes per token**, on the held-out text. With no merges that is exactly 1. At 2, the same
-# context length holds twice as much text. The first $n$ merges of your list are a tokenizer too, so one training run
+# We measure a tokenizer in **bytes per token**, on the held-out text. With no merges that is exactly 1. The higher it is,
+# the more text fits into the same context length. The first $n$ merges of your list are a tokenizer too, so one training run
 # gives us the whole curve.
 #
 # **Predict.** Will 500 merges reach 2 bytes per token, or 5, or 10? Will the second 250 gain as much as the first?
@@ -638,14 +639,14 @@ if ready(train_bpe, bpe_encode):
     costs = {name: tokens_per_sentence(train_bpe("\n".join(some), 200)) for name, some in sources.items()}
     series = {f"{language} sentences": [cost[language] for cost in costs.values()] for language in test_sentences}
     plots.paired_bars([*costs], series, "The same meaning, in tokens", "tokenizer trained on", "tokens per sentence")
-    expect(costs["English"]["Japanese"] > 2 * costs["English"]["English"], "Japanese takes over twice the tokens")
+    expect(2.7 < costs["English"]["Japanese"] / costs["English"]["English"] < 3.6, "Japanese takes triple the tokens")
     expect(costs["Japanese"]["English"] > 1.3 * costs["Japanese"]["Japanese"], "trained on Japanese, it turns round")
     expect(0.7 < costs["both"]["Japanese"] / costs["both"]["English"] < 1.5, "trained on both, the two are close")
     expect(all(costs["both"][name] > costs[name][name] for name in test_sentences), "sharing costs each language a bit")
 
 # %% [markdown] tags=["afterwards"]
-# The English tokenizer has no merge for Japanese, so each character stays three bytes, and a sentence takes over twice
-# as many tokens. Trained on Japanese, the same code makes English the long language. Trained on both, it serves both,
+# The English tokenizer has no merge for Japanese, so each character stays three bytes, and a sentence takes about three
+# times as many tokens. Trained on Japanese, the same code makes English the long language. Trained on both, it serves both,
 # each a little worse than its own tokenizer would.
 #
 # This matters outside the lesson. Context lengths, speeds and prices are all counted in tokens, so they are worse for
@@ -691,8 +692,8 @@ if ready(bpe_decode, bpe_encode):
 # With the whole tokenizer we can try much more: the sentences of the last experiment, and the held-out text. This takes
 # a few seconds. If it takes minutes, interrupt it, and read the first hint of `apply_merges`.
 #
-# **Predict.** GPT-2 has 100 times as many merges as your tokenizer. How many bytes per token will it reach? And has it
-# closed the gap between Japanese and English?
+# **Predict.** GPT-2 has 100 times as many merges as your tokenizer. How many bytes per token will it reach? And how many
+# times as many tokens will a Japanese sentence take as its translation?
 
 # %% tags=["experiment"]
 if ready(bpe_encode) and at_hand(gpt2_files):
@@ -781,7 +782,7 @@ if ready(bpe_decode, bpe_encode):
 # |---|---|
 # | The first merges are pairs from rare words | Each different piece is counted once, and not as often as it occurs. |
 # | The merges are right at first, and then two change places | A tie went to the pair that came first, and not to the smallest. |
-# | The same merge is learned again and again | The pieces are not replaced by the merged ones. |
+# | The same merge is learned again and again | The pieces are not replaced by the merged ones, or are `bytes` and not tuples. |
 # | Words lose their last letter | The loop in `merge_pair` stops one id early. |
 # | English works, and `é` or `猫` does not | `ord` or `chr` is used. A character is not a byte. |
 # | A valid text comes back with `�` in it | Each token is decoded on its own. |

@@ -126,6 +126,8 @@ def merge_cases(draw: Draw) -> Iterator[Case]:
     yield case("the halves apart, and the other way round", (b, a, c, b, a, a, b, b, d, a), (a, b))
     yield case("overlapping pairs", (*(c,) * draw.size(3, 9, step=2), d, c, c), (c, c))
     yield case("a pair with a merged id and the byte 0", (256, 0, d, 0, 256, 0), (256, 0))
+    longer = int(f"1{a}"), b, c, a, int(f"{b}0")
+    yield case("ids with the same digits in them", (*longer, a, b), (a, b))
     yield case("the pair is not there", (d, b, c), (c, d))
     yield case("a single id", (a,), (a, b))
     yield case("no ids", (), (a, b))
