@@ -51,7 +51,7 @@ def test_no_solution_or_model_answer_is_handed_out(lesson, handed_out):
     assert len(blanked) > len(LESSONS[lesson])
     for answer, blank in blanked:
         if answer.kind == "code":
-            assert not Work(code_of(released)).attempts(answer.label)
+            assert not Work(code_of(released), stubs=CATALOGUE.stubs).attempts(answer.label)
             regions = re.findall(r"### BEGIN SOLUTION(.*?)### END SOLUTION", answer.source, re.DOTALL)
             assert not all(squeezed(region) in handed_out for region in regions), answer.label
         else:

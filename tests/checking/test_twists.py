@@ -1,10 +1,11 @@
 """Slips that only a twist shows, and the right answers that look like them."""
 
 import pytest
+from torch import nn
 
 from grader.authoring.bank import edited
 from grader.authoring.mutants import mutants
-from tests.support import EXERCISES, public_reference, result_of, solution_cell
+from tests.support import EXERCISES, public_reference, result_of, solution, solution_cell
 
 ROPE = """
 tables = {}
@@ -118,7 +119,9 @@ def test_every_exercise_has_twists_and_every_module_those_for_instances():
         kinds = {case.twist for case in public_reference(name).cases}
         assert kinds - {""}, name
         if name[0].isupper() and name != "CharTokenizer":
-            assert {"kept", "shared", "train"} <= kinds, name
+            assert {"kept", "shared"} <= kinds, name
+            # An optimizer has no train mode.
+            assert ("train" in kinds) == issubclass(solution(name), nn.Module), name
 
 
 def test_the_mutator_makes_these_slips():
