@@ -10,7 +10,7 @@ from grader.checking.extract.magics import as_python
 from grader.checking.extract.program import Program
 from grader.checking.extract.work import Work
 from grader.checking.observe.builder import Builder
-from tests.support import result_of
+from tests.support import CATALOGUE, read_lesson, result_of, solution_cell
 
 BLANK = 'def f():\n    """Do it."""\n    # YOUR CODE HERE\n    raise NotImplementedError()'
 BOOM = "raise SystemError('scratch work was run')"
@@ -131,3 +131,23 @@ def test_the_untouched_stub_of_an_heir_is_unanswered_but_an_heir_with_no_code_is
 def test_an_heir_whose_constructor_is_given_is_blank_while_its_other_method_raises(method, attempted):
     code = f"class Mine(Base):\n    def __init__(self, lr):\n        super().__init__(lr)\n\n    {method}"
     assert bool(Work([code]).attempts("Mine")) == attempted
+
+
+@pytest.mark.parametrize("lesson", CATALOGUE.lessons)
+def test_after_a_whole_lesson_has_run_an_answer_builds_only_on_what_it_calls(lesson):
+    cells = [cell.source for cell in read_lesson(lesson).cells if cell.cell_type == "code"]
+
+    def also_used(name, *earlier_attempts):
+        work = Work([*cells, *earlier_attempts, solution_cell(name), f"check({name})"], history=True)
+        return work.answer(name, CATALOGUE.earlier_than(name)).uses - set(CATALOGUE.listing(name).uses)
+
+    for name in (exercises := set(CATALOGUE.lessons[lesson].outline.exercises)):
+        assert not also_used(name), name
+        # An attempt that sets an attribute could change what it is given, so the code that hands it on may count.
+        assert not also_used(name, f"def {name}(p):\n    p.grad = None") & exercises, name
+
+
+def test_a_list_of_names_counts_once_something_in_it_is_called():
+    cells = ["def answer(): return answer.scale", "def patch(f): f.scale = 2", "both = [patch, answer]"]
+    alone, called = (Work([*cells, more], history=True).answer("answer", []) for more in ("", "both[0](both[1])"))
+    assert (len(alone.steps), len(called.steps)) == (1, 4)

@@ -33,6 +33,8 @@ class Effects:
     imports: set[str] = field(default_factory=set)
     # Whether it sets an attribute of anything but `self`.
     patches: bool = False
+    # Whether there is any call in it.
+    calls: bool = False
     # Whether it defines code that runs later.
     defers: bool = False
     # Whether it can reach names without spelling them.
@@ -118,6 +120,7 @@ def _note_store(owner: ast.expr, is_attribute: bool, deferred: bool, found: Effe
 
 
 def _note_call(call: ast.Call, deferred: bool, found: Effects, text: str) -> None:
+    found.calls = True
     name = getattr(call.func, "id", "")
     method = getattr(call.func, "attr", "")
     if name in ("setattr", "delattr") and call.args:

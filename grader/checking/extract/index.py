@@ -71,7 +71,8 @@ class Index:
                 seen.add(name)
                 pending += self.reading[name]
                 found.update(self.reading[name])
-        return found
+        # A mere list of names hands the function on, and changes nothing until something else calls it.
+        return {place for place in found if (it := self.statements[place]).kind != "data" or it.does.calls}
 
     def names_imported_from(self, packages: Iterable[str]) -> set[str]:
         wanted = set(packages)

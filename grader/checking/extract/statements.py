@@ -65,9 +65,11 @@ def _statements(node: ast.stmt, lines: list[bytes], waits_for: frozenset[str] | 
     """An import comes name by name and an experiment statement by statement, so that each can be left out."""
     match node:
         case ast.If(ast.Call(ast.Name("ready"), parts), body, []):
-            names = frozenset(part.id for part in parts if isinstance(part, ast.Name))
             for inner in body:
-                yield from _statements(inner, lines, names | (waits_for or set()))
+                yield from _statements(inner, lines, _names(parts) | (waits_for or set()))
+        case ast.If(ast.BoolOp(ast.And(), [ast.Call(ast.Name("ready"), parts), *_]), _, []):
+            # It stays in one piece, since its statements also need the further conditions.
+            yield _statement(node, ast.unparse(node), node.lineno, _names(parts) | (waits_for or set()))
         case ast.Import() | ast.ImportFrom():
             for text in _single_imports(node):
                 yield _statement(ast.parse(text).body[0], text, node.lineno, waits_for)
@@ -76,6 +78,10 @@ def _statements(node: ast.stmt, lines: list[bytes], waits_for: frozenset[str] | 
             yield _statement(
                 node, _text(node, first, lines) if waits_for is None else ast.unparse(node), first, waits_for
             )
+
+
+def _names(nodes: list[ast.expr]) -> frozenset[str]:
+    return frozenset(node.id for node in nodes if isinstance(node, ast.Name))
 
 
 def _text(node: ast.stmt, first: int, lines: list[bytes]) -> str:
