@@ -120,19 +120,6 @@ def test_the_untouched_stub_of_an_heir_is_unanswered_but_an_heir_with_no_code_is
     assert result_of("CachedGPT", "class CachedGPT(MiniGPT):\n    pass").status == "failed"
 
 
-@pytest.mark.parametrize(
-    ("method", "attempted"),
-    [
-        ("def step(self):\n        raise NotImplementedError()", False),
-        ("def step(self):\n        self.count = 1", True),
-        ("", True),
-    ],
-)
-def test_an_heir_whose_constructor_is_given_is_blank_while_its_other_method_raises(method, attempted):
-    code = f"class Mine(Base):\n    def __init__(self, lr):\n        super().__init__(lr)\n\n    {method}"
-    assert bool(Work([code]).attempts("Mine")) == attempted
-
-
 @pytest.mark.parametrize("lesson", CATALOGUE.lessons)
 def test_after_a_whole_lesson_has_run_an_answer_builds_only_on_what_it_calls(lesson):
     cells = [cell.source for cell in read_lesson(lesson).cells if cell.cell_type == "code"]

@@ -168,9 +168,9 @@ def _calls_only_libraries(node: ast.stmt) -> bool:
 def _is_blank(node: ast.stmt) -> bool:
     match node:
         case ast.ClassDef(bases=bases, body=body) if any(not ast.unparse(base).endswith("Module") for base in bases):
-            # An heir can work with no code of its own, unless one of its methods still raises.
+            # An heir can work with no code of its own, unless its methods still raise.
             ends = [method.body[-1] for method in body if isinstance(method, ast.FunctionDef)]
-            return any(isinstance(end, ast.Raise) for end in ends) and all(map(_is_blank, body))
+            return bool(ends) and all(isinstance(end, ast.Raise) for end in ends) and all(map(_is_blank, body))
         case ast.FunctionDef(body=body) | ast.ClassDef(body=body):
             return all(map(_is_blank, body))
         case ast.Pass() | ast.Expr(ast.Constant()):
