@@ -35,6 +35,8 @@ device = get_device()
 diagrams.model_map("embedding", "block", "head", title="The whole model, with the parts that training changes lit")
 
 # %% [markdown]
+# The picture shows the Transformer of lesson 09. We train its modern form, your `Llama`, and the loop is the same for both.
+#
 # Your `train_step` of lesson 09 took one batch, and left the rest to PyTorch's optimizer. Here is one step of a real
 # run. You will write each box, and then the loop around them.
 
@@ -233,7 +235,8 @@ check(accumulate_gradients)
 # Our test model is a small `Llama`: your class of lesson 15, which is made of your parts of lesson 14. We take one
 # batch's gradient in four ways, and measure the most memory that the activations hold at any moment.
 #
-# **Predict.** With micro-batches of 1 row in place of 16, what happens to that memory? And to the gradient?
+# **Predict.** With micro-batches of 1 row in place of 16, what happens to that memory? Will 5 + 5 + 5 + 1 rows still
+# give the same gradient, in floating point?
 
 
 # %% tags=["experiment"]
@@ -515,7 +518,10 @@ loop_parts = [CharTokenizer, Llama, batch_for_step, accumulate_gradients, clip_g
 if ready(*loop_parts):
     clipped, free = (try_out(sgd, lambda step: 3.0, steps=60, max_norm=limit)[0] for limit in (1.0, 1e30))
     both, blind = {"clipped": clipped, "not clipped": free}, {"blind guess": math.log(characters.vocab_size)}
-    plots.curves(both, "SGD at a rate that is too high", "step", "loss", log_y=True, levels=blind)
+    plots.panels(
+        plots.Panel(both, "SGD at a rate that is too high", "step", "loss", log_y=True, levels=blind),
+        plots.Panel({"clipped": clipped}, "The clipped run alone", "step", "loss", levels=blind),
+    )
     for name, losses in both.items():
         print(f"{name:>11}: highest loss {max(losses):,.1f}, mean of the last ten {np.mean(losses[-10:]):.2f}")
     expect(not np.mean(free[-10:]) < 4, "without clipping, the run ends no better than a blind guess")
@@ -523,7 +529,7 @@ if ready(*loop_parts):
     expect(max(clipped) < 10 and np.mean(clipped[-10:]) < 3.7, "with clipping, the model learns")
 
 # %% [markdown] tags=["afterwards"]
-# Mind the axis: each line is a power of ten. Without clipping, one bad step leads to a worse one, and the loss explodes.
+# Mind the left axis: each line is a power of ten. Without clipping, one bad step leads to a worse one, and the loss explodes.
 # If it comes back down, it is only to the 4.17 of a blind guess: the model is wrecked. With clipping, the same rate gives
 # a bumpy run that still learns. Clipping does not make a bad rate good. It keeps one bad step from ending a run that has
 # taken weeks.
@@ -671,8 +677,8 @@ check(AdamW)
 # loop keeps changing it.
 
 # %% [markdown]
-# A race at one learning rate says little, since each optimizer likes another. So we **sweep**: we try rates about a
-# factor of 3 apart, and compare the best with the best. Each run has 150 steps, with your schedule. For so short a run
+# A race at one learning rate would be unfair if that rate happened to suit only one side. So we **sweep**: we try rates
+# about a factor of 3 apart, and compare the best with the best. Each run has 150 steps, with your schedule. For so short a run
 # we shorten the memory of the momentum, to $\beta_1 = 0.8$.
 #
 # **Predict.** Which reaches the lower loss, SGD or your AdamW? Will their best rates be alike?
@@ -763,7 +769,8 @@ if ready(*loop_parts, AdamW):
 # Why does step 3 work? It leaves the directions alone, and turns each singular value $s$ into
 # $3.4445\, s - 4.775\, s^3 + 2.0315\, s^5$.
 #
-# **By hand.** $X$ is diagonal, with 0.99 and 0.1. Roughly what are they after one round? Then run the cell.
+# **By hand.** $X$ is diagonal, with 0.99 and 0.1. Roughly what are they after one round? The cell
+# below has the answer.
 
 # %%
 values = np.array([0.99, 0.1, 0.01])
@@ -891,13 +898,13 @@ if ready(*loop_parts, AdamW, Muon):
 
 # %% [markdown] tags=["afterwards"]
 # Best against best, Muon wins, by a few hundredths. At the lowest rate it loses: a race at that one rate would have
-# told you the opposite. Compare the seconds too. Muon pays for five rounds of products, for each matrix in each step, and
-# here that time would have bought AdamW more steps. But the price does not grow with the batch, so it counts for little
+# told you the opposite. Muon also pays for five rounds of products, for each matrix in each step. Your printed seconds
+# may show that, if nothing else kept your computer busy. The price does not grow with the batch, so it counts for little
 # in a large run.
 #
 # Be careful with this result. It comes from a tiny model and 150 steps, and we tuned the momentum for that: the usual
-# 0.95 remembers about twenty steps, which is long in so short a run. Put it into the cell, and see what is left of the
-# lead.
+# 0.95 remembers about twenty steps, which is long in so short a run. Put it into both `adamw` and `muon_and_adamw`, run
+# their sweeps again, and see what is left of the lead.
 
 # %% [markdown]
 # ## 8. Where the memory goes
@@ -1114,6 +1121,8 @@ if ready(*all_parts):
     score = language_model.validation_loss(my_model, held_out_tokens, recipe.context) * to_bits
     for name, bits in (rivals | {"your model": score}).items():
         print(f"{name:>10}: {bits:.2f} bits per byte on the held-out text")
+    if run.step < recipe.steps:
+        print(f"Training has reached only step {run.step} of {recipe.steps}. Run the cell above to finish it.")
     as_given = text_file is None and run.step == recipe.steps
     expect(not as_given or score < min(rivals.values()) - 0.1, "the model beats both the bigram and the compressor")
 

@@ -204,8 +204,8 @@ class Run:
         steps, safe = self.recipe.steps, self._state()
         try:
             with _dropping(self.model, self.recipe.dropout):
-                left = max(0, min(steps, steps if until is None else until) - self.step)
-                for _turn in with_progress(left, _("training")):
+                last = max(self.step, min(steps, steps if until is None else until))
+                for _turn in with_progress(last, _("training"), self.step):
                     self._take_step()
                     measured = self.step % math.ceil(steps / _MEASUREMENTS) == 0 or self.step == steps
                     if measured:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,12 +46,13 @@ def initialise(model: nn.Module) -> nn.Module:
     return model
 
 
-def with_progress(steps: int, label: str) -> Iterable[int]:
-    """Count up to `steps` under a progress bar."""
+def with_progress(steps: int, label: str, start: int = 0) -> Iterable[int]:
+    """Count from `start` up to `steps` under a progress bar."""
     # On stdout, because nbval and nbgrader take anything on stderr for a failure.
     # The label comes last, since a browser does not draw Japanese in whole columns.
     layout = "{bar:20} " + _("{n}/{total} steps, {elapsed}") + "  {desc}"
-    return tqdm(range(steps), label, file=sys.stdout, mininterval=0.5, bar_format=layout, ascii=".=")
+    look: dict[str, Any] = {"file": sys.stdout, "mininterval": 0.5, "bar_format": layout, "ascii": ".="}
+    return tqdm(range(start, steps), label, steps, initial=start, **look)
 
 
 def train(
