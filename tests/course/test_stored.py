@@ -10,6 +10,7 @@ import pytest
 from grader.checking.extract.notebook_file import code_of, read_cells
 from grader.course.handout.contents import Handout
 from grader.course.intake.handin import HandIn
+from grader.course.marking.sheet_import import import_sheet
 from grader.course.roster.stored import read_roster_of
 from grader.course.store.edition import past_editions
 from grader.course.store.folder import FORMAT, Course
@@ -17,8 +18,9 @@ from grader.course.store.policy import Policy
 from grader.language import LANGUAGES
 from grader.lessons.language_model import validation_loss
 from tests.course.classroom import download, kinds
+from tests.course.markers import Marker
 from tests.lessons.test_training_run import TINY, new_run
-from tests.support import CATALOGUE, NORM, ROOT, WRITTEN, batch, build, run, solved, table
+from tests.support import CATALOGUE, NORM, ROOT, WRITTEN, batch, build, points, run, solved, table, wrong_answer
 
 STORED = ROOT / "tests" / "stored" / "format-1"
 
@@ -92,6 +94,17 @@ def test_a_course_with_a_built_lesson_of_its_own_grades_and_builds_again(tmp_pat
         assert len(batch(course).regrade(["50_mine"]).regraded) == 2
         assert table(course / "scores.csv") == before
         build(course, force=True)
+
+
+def test_a_marked_course_keeps_its_markers_rubric_and_rules_and_takes_a_sheet_that_was_out(tmp_path):
+    course = unpacked("marked", tmp_path, STORED.with_name("format-2"))
+    before = table(course / "scores.csv")
+    batch(course).regrade([NORM])
+    assert table(course / "scores.csv") == before
+    assert Marker(course).edit("6", points="-0.5").rows["ann"]["mark"]["by"] == "Ada"
+    assert not import_sheet(Course(course), course / "share.csv", "Cem").problems
+    download(course, {"dee/a.ipynb": solved(LayerNorm=wrong_answer("LayerNorm", "eps-outside-root"))})
+    assert [points(course, student) for student in ("ann", "bob", "cy", "dee")] == [5.5, 5.5, 6, 4]
 
 
 @pytest.mark.parametrize("student, status, passed", [("ann", 0, " 2/2 "), ("hanako", 1, " 1/2 ")])
