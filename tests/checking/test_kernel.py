@@ -64,7 +64,9 @@ def test_fail_read_mend_pass(tmp_path):
     )
     assert "line 3: self.w = 1 / 0" in text_of(shown["crash"])
     assert "waits for LayerNorm" in text_of(shown["waiting"])
-    assert [(o.name, o.text[0]) for o in shown["pass"]] == [("stdout", "✓")]
+    # A kernel may send one printed line in two pieces.
+    [line] = text_of(shown["pass"]).splitlines()
+    assert line.startswith("✓") and {output.name for output in shown["pass"]} == {"stdout"}
     assert "image/png" in shown["picture"][-1].data
 
 
