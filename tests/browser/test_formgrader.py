@@ -55,7 +55,7 @@ def test_marks_comments_and_overrides_reach_scores_feedback_and_exports(course, 
         enter(page, "check-LayerNorm", "1")
         assert page.evaluate("window.ran") is None
         server.send_signal(signal.SIGINT)
-        assert server.wait() == 0
+        assert server.wait(120) == 0
 
     assert points(course, "ann") == 4.5 and statuses(course, "ann")[WRITTEN] == "marked"
     run("grader", "settle", "unreadable", "--accept", "--course", course)

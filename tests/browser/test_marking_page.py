@@ -160,7 +160,7 @@ def test_a_class_is_marked_with_two_keys_for_each_answer(course, marker):
         for path in ("student?name=ann", f"submitted/ann/{NORM}/{NORM}.ipynb", f"feedback/ann/{NORM}.html"):
             assert "/login" in page.request.get(f"{address}/marking/{path}").url
         server.send_signal(signal.SIGINT)
-        assert server.wait() == 0
+        assert server.wait(120) == 0
 
     assert [points(course, student) for student in ("ann", "bob", "eve")] == [6.5, 5.75, 5.75]
     page.goto((course / "report.html").as_uri())

@@ -3,8 +3,8 @@
 import logging
 import os
 import re
+import signal
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -78,21 +78,22 @@ def _for_the_server(option: str) -> str:
 
 def serve(course: Course, options: Sequence[str]) -> int:
     """Run a server with nothing but this page, until Ctrl-C. Return its exit code."""
-    settings = {"default_url": "/marking/", "open_browser": True, "answer_yes": True, "log_level": logging.WARNING}
+    settings = {"default_url": "/marking/", "open_browser": True, "log_level": logging.WARNING}
     settings |= {"authorizer_class": MarkingOnly, "root_dir": str(course.root), "allow_root": True}
     config = Config({"ServerApp": settings | {"jpserver_extensions": {__name__: True}}})
     config.Marking.course = str(course.root)
     server = ServerApp.instance(config=config)
     try:
         server.initialize(list(map(_for_the_server, options)), find_extensions=False)
+        # Jupyter handles Ctrl-C only in a terminal, and a background job starts with that signal ignored.
+        signal.signal(signal.SIGINT, lambda *_: server.stop(from_signal=True))
         with announced(course.root, address := url_path_join(server.connection_url, "marking/")):
             refresh(course)
             token = server.identity_provider.token
             print(
                 f"Mark at {address}{f'?token={token}' * bool(token)}\nWhen you are done, press Ctrl-C here.", flush=True
             )
-            with suppress(KeyboardInterrupt):
-                server.start()
+            server.start()
     except SystemExit as end:
         return end.code if isinstance(end.code, int) else 1
     return 0
