@@ -921,7 +921,8 @@ if ready(*loop_parts, AdamW, Muon):
 # 28 GB. Micro-batches cannot help with this part.
 #
 # </details>
-#
+
+# %% [markdown]
 # **Predict.** In our small model, with its batch of 16 × 32 tokens, which of the four takes the most? (A fifth bar
 # shows the state when Muon has the matrices.)
 
@@ -1015,7 +1016,8 @@ expect(abs(exact.item() - mixed.item()) < 0.01, "the loss hardly changes")
 # bits per byte against 2.9.
 #
 # </details>
-#
+
+# %% [markdown]
 # The next cell chooses the text and the recipe for the rest of the lesson. Leave it as it is for now: section 11 invites
 # you back.
 
